@@ -1,0 +1,1 @@
+"""The textbook: networks, activations, losses and the two passes, in pure jax.numpy."""

@@ -1,0 +1,93 @@
+"""Checks on input. Shapes are checked as JAX traces, and values wherever they are concrete."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import chex
+import jax
+import numpy as np
+
+T = TypeVar("T")
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether anything in `trees` stands for values yet to come, as under jit or vmap."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def expect_shape(array: Any, shape: tuple[int, ...], what: str, hint: str = "") -> None:
+    chex.assert_shape(
+        array,
+        shape,
+        custom_message=f"{what} has shape {np.shape(array)}, but must have shape {shape}{hint}",
+        include_default_message=False,
+        exception_type=ValueError,
+    )
+
+
+def expect_values(array: Any, is_valid: Callable[[np.ndarray], Any], what: str, rule: str) -> None:
+    """Name the first value that breaks the rule. Traced arrays have no values to check."""
+    if isinstance(array, jax.core.Tracer):
+        return
+    values = np.asarray(array)
+    valid = np.asarray(is_valid(values))
+    if not valid.all():
+        index = tuple(int(i) for i in np.unravel_index(valid.argmin(), valid.shape))
+        place = f" at {list(index)}" if index else ""
+        raise ValueError(f"{what}{place} is {values[index]!s}, but {rule}")
+
+
+def expect_probabilities(array: Any, what: str) -> None:
+    expect_values(array, lambda p: (p >= 0) & (p <= 1), what, "a probability lies in [0, 1]")
+
+
+def expect_count(value: Any, what: str, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{what} must be a whole number, {least} or more, not {value!r}")
+
+
+def as_numbers(values: Any, what: str) -> Any:
+    """A JAX array as it is, and anything else as a NumPy array of real numbers."""
+    if isinstance(values, jax.Array):
+        array: Any = values
+    elif isinstance(values, list | tuple) and is_traced(values):
+        array = jax.numpy.asarray(values)
+    else:
+        array = np.asarray(values)
+    if array.dtype.kind not in "biufV":  # NumPy files bfloat16 under V
+        raise TypeError(f"{what} must hold real numbers, not {array.dtype.name} values")
+    return array
+
+
+def as_floats(values: Any, dtype: Any, what: str) -> Any:
+    """Finite numbers of the given dtype. NumPy input stays on the host."""
+    array = as_numbers(values, what)
+    if array.dtype != dtype:
+        with np.errstate(over="ignore"):  # an overflow is reported on the next line
+            array = array.astype(dtype)
+    expect_values(array, np.isfinite, what, f"must be a finite {dtype} number")
+    return array
+
+
+def as_setting(value: Any, what: str, below: float = np.inf) -> Any:
+    """A number in [0, below), or an array of them. Any plain number becomes a Python float."""
+    array = as_numbers(value, what)
+    expect_values(array, lambda x: (x >= 0) & (x < below), what, f"must lie in [0, {below})")
+    return array if array.ndim or is_traced(array) else float(array)
+
+
+def as_pytree(thing: T) -> T:
+    """Wrap any plain functions in `thing`, so that it can be an argument of a jitted function."""
+    return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, thing)
+
+
+def look_up(choice: str | T, known: Mapping[str, T], kind: type[T]) -> T:
+    """The built-in of that name, or the caller's own object."""
+    if isinstance(choice, kind):
+        return choice
+    noun = kind.__name__.lower()
+    if not isinstance(choice, str):
+        raise TypeError(f"the {noun} must be a name or a handprop.{kind.__name__}, not {choice!r}")
+    if choice not in known:
+        raise ValueError(f"unknown {noun} {choice!r}: choose from {', '.join(known)}")
+    return known[choice]

@@ -1,0 +1,149 @@
+"""Losses L(a, y) of one sample's output a and target y, each with its derivative beside it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core.activations import ACTIVATIONS, Activation, is_built_in, softplus
+from handprop.core.checks import as_numbers, expect_values, look_up
+from handprop.core.targets import distribution_pair, number_pair, probability_pair
+
+
+@dataclass(frozen=True)
+class FromZ:
+    """A loss and the activation before it as one step, which stays exact when a saturates."""
+
+    activation: Activation
+    value: Callable[[Array, Array], Array]  # (z, y) → L
+    delta: Callable[[Array, Array], Array]  # (a, y) → ∂L/∂z
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`value(output, y)` gives the number L, and `derivative(output, y)` gives ∂L/∂output."""
+
+    value: Callable[[Array, Array], Array]
+    derivative: Callable[[Array, Array], Array]
+    name: str = "custom"
+    from_z: FromZ | None = None
+
+    def __post_init__(self) -> None:
+        if not (callable(self.value) and callable(self.derivative)):
+            raise TypeError("a loss needs two functions: its value and its derivative")
+
+    def __repr__(self) -> str:
+        return f"Loss({self.name!r})"
+
+    def after(self, activation: Activation) -> FromZ | None:
+        """The form computed from z, if the loss has one for this output activation."""
+        return self.from_z if self.from_z and self.from_z.activation == activation else None
+
+    @staticmethod
+    def target(y: ArrayLike, output: Array) -> Array:
+        """y as the two functions receive it: a bare number for one output becomes a vector."""
+        y = as_numbers(y, "the target")
+        expect_values(y, np.isfinite, "the target", "must be a finite number")
+        y = jnp.asarray(y, output.dtype if y.dtype.kind in "fV" else None)
+        return y.reshape(1) if y.ndim == 0 and output.shape == (1,) else y
+
+
+def _times(y: Array, term: Array) -> Array:
+    """y · term, with 0 · ∞ = 0: an outcome that has no weight costs nothing."""
+    return y * jnp.where(y == 0, 0, term)
+
+
+def _log(p: Array, y: Array) -> Array:
+    """ln p where y needs it. Elsewhere p may be 0, where even the slope of ln is infinite."""
+    return jnp.log(jnp.where(y == 0, 1, p))
+
+
+def squared_error_value(a: Array, y: Array) -> Array:
+    a, y = number_pair(a, y)
+    return jnp.sum((a - y) ** 2) / 2  # L = ½ ‖a − y‖²
+
+
+def squared_error_derivative(a: Array, y: Array) -> Array:
+    a, y = number_pair(a, y)
+    return a - y  # ∂L/∂a = a − y
+
+
+def binary_cross_entropy_value(a: Array, y: Array) -> Array:
+    a, y = probability_pair(a, y)
+    # L = −Σ y ln a + (1 − y) ln(1 − a)
+    return -jnp.sum(y * _log(a, y) + (1 - y) * _log(1 - a, 1 - y))
+
+
+def binary_cross_entropy_derivative(a: Array, y: Array) -> Array:
+    a, y = probability_pair(a, y)
+    return _times(1 - y, 1 / (1 - a)) - _times(y, 1 / a)  # ∂L/∂a = (1 − y)/(1 − a) − y/a
+
+
+def sigmoid_cross_entropy_value(z: Array, y: Array) -> Array:
+    z, y = number_pair(z, y)
+    # −ln σ(z) = softplus(−z) and −ln(1 − σ(z)) = softplus(z)
+    return jnp.sum(_times(y, softplus(-z)) + _times(1 - y, softplus(z)))
+
+
+def sigmoid_cross_entropy_delta(a: Array, y: Array) -> Array:
+    a, y = probability_pair(a, y)
+    return a - y  # ∂L/∂z = a − y
+
+
+def cross_entropy_value(a: Array, y: Array) -> Array:
+    a, y = distribution_pair(a, y)
+    return -jnp.sum(y * _log(a, y))  # L = −Σ y ln a
+
+
+def cross_entropy_derivative(a: Array, y: Array) -> Array:
+    a, y = distribution_pair(a, y)
+    return -_times(y, 1 / a)  # ∂L/∂a = −y/a
+
+
+def softmax_cross_entropy_value(z: Array, y: Array) -> Array:
+    _, y = distribution_pair(jnp.zeros_like(z), y)
+    return -jnp.sum(_times(y, jax.nn.log_softmax(z)))  # ln a = z − ln Σ eᶻ
+
+
+def softmax_cross_entropy_delta(a: Array, y: Array) -> Array:
+    a, y = distribution_pair(a, y)
+    return a * y.sum() - y  # ∂L/∂z = a − y, as Σ y = 1
+
+
+squared_error = Loss(squared_error_value, squared_error_derivative, "squared_error")
+binary_cross_entropy = Loss(
+    binary_cross_entropy_value,
+    binary_cross_entropy_derivative,
+    "binary_cross_entropy",
+    FromZ(ACTIVATIONS["sigmoid"], sigmoid_cross_entropy_value, sigmoid_cross_entropy_delta),
+)
+cross_entropy = Loss(
+    cross_entropy_value,
+    cross_entropy_derivative,
+    "cross_entropy",
+    FromZ(ACTIVATIONS["softmax"], softmax_cross_entropy_value, softmax_cross_entropy_delta),
+)
+LOSSES = {loss.name: loss for loss in (squared_error, binary_cross_entropy, cross_entropy)}
+
+
+def loss_for(output: Activation, loss: str | Loss) -> Loss:
+    """Look a loss up, and refuse it after an output that cannot give what it needs."""
+    loss = look_up(loss, LOSSES, Loss)
+    if not is_built_in(output) or output.name == "softmax":
+        return loss
+    if loss == cross_entropy:
+        other = "binary_cross_entropy" if output.name == "sigmoid" else "squared_error"
+        raise ValueError(
+            f"cross_entropy needs probabilities that sum to 1, which a {output.name} output does"
+            f" not give: write output='softmax', or loss={other!r}"
+        )
+    if loss == binary_cross_entropy and output.name != "sigmoid":
+        raise ValueError(
+            f"binary_cross_entropy needs probabilities, which a {output.name} output does not"
+            " give: write output='sigmoid', or loss='squared_error'"
+        )
+    return loss

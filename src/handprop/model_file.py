@@ -1,0 +1,96 @@
+"""The container: one safetensors file with a version and a checksum, written atomically."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+FORMAT_VERSION = 1
+
+StrPath = str | os.PathLike[str]
+Arrays = dict[str, Any]
+
+
+def write(path: StrPath, description: dict[str, Any], arrays: Arrays) -> None:
+    # safetensors writes an array's memory as it lies, so a transposed view must be copied.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(description)
+    header = {"version": FORMAT_VERSION, "sha256": _digest(text, arrays), "description": text}
+    content = safetensors.numpy.save(arrays, {"handprop": json.dumps(header)})
+    with _beside(path) as (target, scratch):
+        with scratch.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+
+
+def expect_writable(path: StrPath) -> None:
+    """Raise now the error that `write` would raise later."""
+    with _beside(path):
+        pass
+
+
+@contextlib.contextmanager
+def _beside(path: StrPath) -> Iterator[tuple[Path, Path]]:
+    """The file that `path` leads to, and an empty one in its folder that can be renamed over it."""
+    target = Path(path).resolve()
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise OSError(
+            f"cannot write {path}: it is {'read-only' if target.is_file() else 'not a file'}"
+        )
+    scratch = target.with_name(f".handprop-{secrets.token_hex(8)}.tmp")
+    try:
+        scratch.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield target, scratch
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def read(path: StrPath) -> tuple[dict[str, Any], Arrays]:
+    Path(path).open("rb").close()  # a missing file or a folder gets the usual error
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = (file.metadata() or {}).get("handprop")
+            names = file.keys() if header else []
+            arrays = {name: file.get_tensor(name) for name in names}
+    except (safetensors.SafetensorError, OSError) as error:
+        raise ValueError(f"{path} is not a handprop model file, or is damaged ({error})") from error
+    if header is None:
+        raise ValueError(f"{path} is a safetensors file, but not a handprop model")
+    try:
+        fields = json.loads(header)
+        is_newer = fields["version"] > FORMAT_VERSION
+        is_whole = is_newer or fields["sha256"] == _digest(fields["description"], arrays)
+    except (ValueError, KeyError, TypeError):
+        is_newer = is_whole = False
+    if is_newer:
+        raise ValueError(
+            f"{path} has format version {fields['version']}, which is newer than this handprop"
+            f" reads ({FORMAT_VERSION}): upgrade handprop"
+        )
+    if not is_whole:
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return json.loads(fields["description"]), arrays
+
+
+def _digest(text: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

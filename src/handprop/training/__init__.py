@@ -1,0 +1,1 @@
+"""Optimizers, the compiled loop and the functions that drive it."""

@@ -1,0 +1,242 @@
+"""`fit_ensemble`: train a stack of networks, each of which ends as it would have alone."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core.backprop import Rule, backpropagation
+from handprop.core.checks import as_numbers, as_pytree
+from handprop.core.losses import Loss, loss_for
+from handprop.core.network import Network
+from handprop.training.driver import Run, rounds
+from handprop.training.loop import Job, Plan, Record
+from handprop.training.optimizers import Optimizer, as_optimizer
+from handprop.training.planning import (
+    expect_key,
+    expect_runnable,
+    make_job,
+    make_plan,
+    platform_of,
+)
+from handprop.training.randomness import seed_of
+from handprop.training.result import DivergenceError, FitResult, asks_to_stop
+from handprop.training.rows import Rows, Transform, prepare, selection, unpacked
+from handprop.training.step import TrainState
+
+T = TypeVar("T")
+
+# On a CPU, vmap pays only for many tiny members. Others run one to a core, exactly as `fit` would.
+FEWEST_TO_VMAP, MOST_VMAPPED_WORK = 32, 400
+GROUP_CAPACITY = 128
+
+
+def stack(members: Sequence[T]) -> T:
+    """Like pytrees, such as networks, as one whose arrays have a leading member axis."""
+    shapes = {
+        (jax.tree.structure(member), *map(np.shape, jax.tree.leaves(member))) for member in members
+    }
+    if len(shapes) != 1:
+        raise ValueError("members must be alike but for their numbers, and there must be some")
+    return jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *members))
+
+
+def unstack(stacked: T) -> list[T]:
+    """The inverse of `stack`."""
+    stacked = jax.device_get(stacked)
+    members = len(jax.tree.leaves(stacked)[0])
+    return [jax.device_put(_select(stacked, i)) for i in range(members)]
+
+
+def fit_ensemble(
+    nets: Network | Sequence[Network],
+    xs: ArrayLike,
+    ys: ArrayLike,
+    *,
+    loss: str | Loss,
+    optimizer: Optimizer | list[Optimizer],
+    epochs: int,
+    batch_size: int = 32,
+    key: Array | None = None,
+    shuffle: bool = True,
+    weights: ArrayLike | None = None,
+    dropout: ArrayLike | None = None,
+    validation: tuple[ArrayLike, ...] | None = None,
+    patience: int | None = None,
+    keep_best: bool = True,
+    rule: Rule | list[Rule] = backpropagation,
+    transform: Transform | None = None,
+    record: Record | None = None,
+    callback: Callable[[FitResult], bool | None] | None = None,
+    state: TrainState | None = None,
+) -> FitResult:
+    """`fit` for a list or a stack of like networks. The result's arrays lead with a member axis.
+
+    Members share each argument, unless it is given for each member:
+
+    - `key`: an array of keys. A single key is split, so members never share their randomness.
+    - `xs` and `ys`, `weights`, `validation`, `dropout`: with a leading member axis. Weights of 0
+      give each member its own rows of shared data.
+    - `optimizer`, `rule`: a list. Or `hp.sgd(rates)` and the like, with an array of rates.
+
+    A member that stops early or diverges has NaN for the rest of its history. One that diverges
+    is marked in `.diverged`, with a warning; only if all do is DivergenceError raised.
+    """
+    stacked = nets if isinstance(nets, Network) else stack(nets)
+    if stacked.layers[0].weight.ndim != 3:
+        raise ValueError("fit_ensemble needs a list or a stack of networks; for one, use fit")
+    expect_runnable(stacked, xs, epochs, state)
+    expect_key(key, state, shuffle, dropout)
+    stacked, state = jax.device_get((stacked, state))
+    first, members = _select(stacked, 0), len(stacked.layers[0].bias)
+    loss = loss_for(first.layers[-1].activation, loss)
+
+    rows, row_axes = _prepare(first, members, loss, transform, (xs, ys, weights))
+    held_out, held_out_axes = (None, None)
+    if validation is not None:
+        held_out, held_out_axes = _prepare(first, members, loss, transform, validation)
+    if isinstance(optimizer, list):
+        optimizer = stack([as_optimizer(each) for each in optimizer])
+    rule_axis = 0 if isinstance(rule, list) else None
+    rule = stack(as_pytree(rule)) if isinstance(rule, list) else rule
+    job = make_job(
+        rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
+    )
+    job = job._replace(
+        optimizer=_for_each(job.optimizer, members, "the optimizer's settings"),
+        dropout=_for_each(job.dropout, members, "dropout"),
+    )
+    if rule_axis == 0 and any(len(array) != members for array in jax.tree.leaves(rule)):
+        raise ValueError(f"the list of rules must have one for each of the {members} members")
+    axes = Job(row_axes, held_out_axes, None, None, 0, 0, rule_axis, None, None)  # type: ignore[arg-type]
+
+    seeds = _seeds(key, members)
+    most_rows = int(np.max(np.asarray(rows.count)))
+    plan = make_plan(first, _select_job(job, axes, 0), loss, shuffle, most_rows)
+    runs = []
+    for group in _groups(first, members, plan, platform_of(job)):
+        start = _select((stacked, seeds, state), group)
+        part = _select_job(job, axes, group)
+        if isinstance(group, slice):
+            grouped = plan._replace(one_kernel=False, capacity=min(plan.capacity, GROUP_CAPACITY))
+            runs.append(Run(*start, part, grouped, axes))
+        else:
+            runs.append(Run(*start, part, plan))
+
+    runs[0].advance(0)  # compile once, before the threads would each start to
+    pool = ThreadPoolExecutor(_cores())
+    try:
+        for _ in rounds(runs, epochs, pool.map):
+            if all(run.diverged.all() for run in runs):
+                raise DivergenceError.at(f"every member by epoch {_gather(runs).state.epoch.max()}")
+            if callback and asks_to_stop(callback(_gather(runs, keep_best))):
+                break
+    finally:
+        pool.shutdown(cancel_futures=True)
+    result = _gather(runs, keep_best)
+    if result.diverged.any():
+        lost = np.flatnonzero(result.diverged).tolist()
+        warnings.warn(str(DivergenceError.at(f"members {lost}")), RuntimeWarning, stacklevel=2)
+    return result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _groups(net: Network, members: int, plan: Plan, platform: str) -> Sequence[int | slice]:
+    """How the members run: a slice is one vmapped program, and a number is one member alone."""
+    if platform != "cpu":
+        return [slice(None)]
+    groups = min(_cores(), members // FEWEST_TO_VMAP)
+    if groups < _cores() or net.parameter_count * plan.width > MOST_VMAPPED_WORK:
+        return range(members)
+    size = -(-members // groups)
+    return [slice(start, start + size) for start in range(0, members, size)]
+
+
+def _select(tree: T, members: int | slice) -> T:
+    return jax.tree.map(lambda array: np.asarray(array)[members], tree)
+
+
+def _select_job(job: Job, axes: Job, members: int | slice) -> Job:
+    def select(axis: int | None, part: Any) -> Any:
+        return part if axis is None else jax.device_put(_select(part, members))
+
+    return jax.tree.map(select, axes, job, is_leaf=lambda axis: axis is None)
+
+
+def _for_each(settings: T, members: int, what: str) -> T:
+    def spread(setting: Any) -> np.ndarray:
+        if np.shape(setting) not in ((), (members,)):
+            raise ValueError(f"{what} must be one value or {members}, not {np.shape(setting)}")
+        return np.broadcast_to(setting, members)
+
+    return jax.tree.map(spread, settings)
+
+
+def _seeds(key: Array | None, members: int) -> np.ndarray:
+    seeds = np.asarray(seed_of(key))
+    if seeds.ndim == 1 and key is not None:
+        seeds = np.asarray(seed_of(jax.random.split(key, members)))
+    if seeds.shape[:-1] not in ((), (members,)):
+        raise ValueError(f"key must be one key or {members}, not {seeds.shape[:-1]}")
+    return np.broadcast_to(seeds, (members, seeds.shape[-1]))
+
+
+def _prepare(
+    net: Network, members: int, loss: Loss, transform: Transform | None, data: Any
+) -> tuple[Rows, Rows]:
+    """The rows, and for each of their parts 0 if it has a member axis or None if it is shared."""
+    xs, ys, weights = unpacked(data)
+    xs = as_numbers(xs, "the input")
+    has_own_rows, has_own_weights = xs.ndim == 3, np.ndim(weights) == 2
+    for is_own, array in ((has_own_rows, xs), (has_own_rows, ys), (has_own_weights, weights)):
+        if is_own and len(array) != members:
+            raise ValueError(
+                f"data of shape {np.shape(array)} must lead with the {members} members"
+            )
+    if has_own_rows:
+        own = zip(np.asarray(xs), np.asarray(ys), strict=True)
+        rows = stack([prepare(net, loss, transform, pair) for pair in own])
+    else:
+        rows = prepare(net, loss, transform, (xs, ys))
+
+    def choose(weights: Any) -> tuple[Any, Any, Any]:
+        return selection(weights, xs.shape[has_own_rows], rows.xs.shape[has_own_rows], net.dtype)
+
+    chosen = stack([choose(w) for w in np.asarray(weights)]) if has_own_weights else choose(weights)
+    row_axis, weight_axis = (0 if is_own else None for is_own in (has_own_rows, has_own_weights))
+    axes = Rows(row_axis, row_axis, weight_axis, weight_axis, weight_axis)
+    return Rows(rows.xs, rows.ys, *jax.device_put(chosen)), axes
+
+
+def _gather(runs: Sequence[Run], keep_best: bool = True) -> FitResult:
+    def join(part: Callable[[Run], Any]) -> Any:
+        def with_axis(run: Run) -> Any:
+            return jax.tree.map(lambda a: np.asarray(a)[... if run.axes else None], part(run))
+
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *map(with_axis, runs))
+
+    epochs = join(lambda run: run.epochs)
+
+    def history(run: Run) -> dict[str, Any]:
+        def lengthened(array: np.ndarray) -> np.ndarray:
+            widths, axis = np.zeros((array.ndim, 2), int), run.epochs.ndim
+            widths[axis, 1] = epochs.max() - array.shape[axis]
+            return np.pad(array, widths)
+
+        return jax.tree.map(lengthened, run.history())
+
+    histories = join(history)
+    for array in jax.tree.leaves(histories):
+        if array.dtype.kind == "f":
+            array[np.arange(epochs.max()) >= epochs[:, None]] = np.nan
+    state = jax.device_put(join(lambda run: run.state))
+    return FitResult.of(state, histories, keep_best, join(lambda run: run.diverged))

@@ -1,0 +1,83 @@
+"""`fit`: train one network."""
+
+from collections.abc import Callable
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core.backprop import Rule, backpropagation
+from handprop.core.losses import Loss, loss_for
+from handprop.core.network import Network
+from handprop.training.driver import Run, rounds
+from handprop.training.loop import Record
+from handprop.training.optimizers import Optimizer
+from handprop.training.planning import expect_key, expect_runnable, make_job, make_plan
+from handprop.training.randomness import seed_of
+from handprop.training.result import DivergenceError, FitResult, asks_to_stop
+from handprop.training.rows import Transform, prepare
+from handprop.training.step import TrainState
+
+
+def fit(
+    net: Network,
+    xs: ArrayLike,
+    ys: ArrayLike,
+    *,
+    loss: str | Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int = 32,
+    key: Array | None = None,
+    shuffle: bool = True,
+    weights: ArrayLike | None = None,
+    dropout: float | None = None,
+    validation: tuple[ArrayLike, ...] | None = None,
+    patience: int | None = None,
+    keep_best: bool = True,
+    rule: Rule = backpropagation,
+    transform: Transform | None = None,
+    record: Record | None = None,
+    callback: Callable[[FitResult], bool | None] | None = None,
+    state: TrainState | None = None,
+) -> FitResult:
+    """Train a network with `train_step`, and return its weights, history and state.
+
+    Args:
+        key: the randomness for shuffling and dropout. Without either, no key is needed.
+        weights: how much each row counts, relative to the rest. Rows of weight 0 are skipped.
+        dropout: the share of each hidden layer's units to drop, anew for every row.
+        validation: (xs, ys) or (xs, ys, weights), scored after each epoch.
+        patience: stop after this many epochs without a new lowest validation loss.
+        keep_best: with validation, return the weights of the best epoch rather than the last.
+        rule: how a delta travels to the layer below.
+        transform: a pure function applied to each batch of `xs` on its way into the network.
+        record: a pure function from the network to a dict of arrays, added to each epoch's history.
+        callback: shown the result so far, about five times a second and at the end. If it returns
+            True, training stops.
+        state: continue from an earlier result's state for `epochs` more. It brings its own weights
+            and randomness.
+
+    Raises:
+        DivergenceError: if the loss or a weight stops being finite.
+    """
+    if net.layers[0].weight.ndim != 2:
+        raise ValueError("this network is a stack of networks: train it with fit_ensemble")
+    expect_runnable(net, xs, epochs, state)
+    loss = loss_for(net.layers[-1].activation, loss)
+    rows = prepare(net, loss, transform, (xs, ys, weights))
+    held_out = None if validation is None else prepare(net, loss, transform, validation)
+    job = make_job(
+        rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
+    )
+    expect_key(key, state, shuffle, dropout)
+    run = Run(net, seed_of(key), state, job, make_plan(net, job, loss, shuffle, int(rows.count)))
+
+    def result() -> FitResult:
+        return FitResult.of(run.state, run.history(), keep_best)
+
+    for _ in rounds([run], epochs):
+        if run.diverged:
+            raise DivergenceError.at(f"epoch {run.state.epoch}")
+        if callback and asks_to_stop(callback(result())):
+            break
+    return result()

@@ -1,0 +1,100 @@
+"""Predictions and scores for any number of rows, from a few compiled programs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core import losses
+from handprop.core.batch import batch_forward, batch_losses, checked_batch, checked_inputs
+from handprop.core.checks import is_traced
+from handprop.core.losses import Loss
+from handprop.core.network import Network
+from handprop.training.rows import padded
+
+BLOCK_SIZES = (1, 16, 256, 2048)
+
+
+class Scores(NamedTuple):
+    loss: Array
+    accuracy: Array | None  # None unless the outputs are class probabilities
+
+
+def predict(net: Network, xs: ArrayLike) -> Array:
+    """The outputs for rows of inputs: [batch, in] → [batch, out]."""
+    return jax.device_put(_over_rows(_outputs, net, checked_inputs(net, xs)))
+
+
+def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) -> Scores:
+    """The mean loss and, where the outputs are class probabilities, the accuracy.
+
+    With one class per row, the largest output is the answer. With one output, or several labels
+    per row, each output answers yes above one half.
+    """
+    inputs, targets, loss = checked_batch(net, xs, ys, loss)
+    values, marks = _over_rows(partial(_row_scores, loss=loss), net, inputs, targets)
+    xp: Any = jnp if isinstance(values, jax.Array) else np
+    mean = partial(xp.mean, dtype=xp.promote_types(values.dtype, np.float32))
+    if marks is None:
+        return Scores(jax.device_put(mean(values)), None)
+    is_one_class, top_is_right, labels_right = marks
+    accuracy = xp.where(is_one_class.all(), mean(top_is_right), mean(labels_right))
+    return jax.device_put(Scores(mean(values), accuracy))
+
+
+@jax.jit
+def _outputs(net: Network, xs: Array) -> Array:
+    return batch_forward(net, xs).output
+
+
+@partial(jax.jit, static_argnames="loss")
+def _row_scores(net: Network, xs: Array, ys: Array, loss: Loss) -> tuple[Array, Any]:
+    trace = batch_forward(net, xs)
+    values, outputs = batch_losses(net, trace, ys, loss), trace.output
+    output, classes = net.layers[-1].activation.name, outputs.shape[1]
+    is_exclusive = output == "softmax" or loss == losses.cross_entropy
+    if not (is_exclusive or output == "sigmoid" or loss == losses.binary_cross_entropy):
+        return values, None
+    if ys.ndim == 1 and classes > 1:
+        ys = ys.astype(int)[:, None] == jnp.arange(classes)[None]
+    if ys.size != outputs.size:  # a user's loss, with targets of its own kind
+        return values, None
+    ys = ys.reshape(outputs.shape).astype(float)
+    is_one_class = is_exclusive | ((classes > 1) & ((ys > 0.5).sum(1) == 1))
+    marks = outputs.argmax(1) == ys.argmax(1), ((outputs > 0.5) == (ys > 0.5)).mean(1)
+    # Under a caller's jit a bad label shows as a NaN loss. It must not pass for a wrong answer.
+    return values, (is_one_class, *(jnp.where(jnp.isnan(values), jnp.nan, m) for m in marks))
+
+
+def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
+    if net.layers[0].weight.ndim != 2:
+        raise ValueError("this network is a stack of networks: vmap over it, or unstack it")
+    xs = arrays[0]
+    if is_traced(net, arrays) or len(xs) == 0 or _is_on_accelerator(xs):
+        return function(net, *arrays)
+    return in_blocks(partial(function, net), *arrays)
+
+
+def _is_on_accelerator(array: Any) -> bool:
+    return isinstance(array, jax.Array) and next(iter(array.devices())).platform != "cpu"
+
+
+def in_blocks(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Apply a jitted row-by-row function in blocks of a few fixed sizes, and join the results.
+
+    Blocks bound the memory, stay in cache, and spare a compilation for each new row count.
+    """
+    arrays = tuple(map(np.asarray, arrays))
+    rows = len(arrays[0])
+    size = next((size for size in BLOCK_SIZES if rows <= 4 * size - 3), BLOCK_SIZES[-1])
+    blocks = [
+        function(*(padded(array[start : start + size], size) for array in arrays))
+        for start in range(0, rows, size)
+    ]
+    xp: Any = jnp if is_traced(blocks[0]) else np  # a caller's jit traces even constant rows
+    return jax.tree.map(lambda *parts: xp.concatenate([*map(xp.asarray, parts)])[:rows], *blocks)

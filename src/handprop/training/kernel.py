@@ -1,0 +1,72 @@
+"""Compile a whole loop as one CPU kernel.
+
+XLA's CPU runtime dispatches each operation of a loop body separately, which for a small network
+costs far more than the arithmetic. An experimental attribute makes it emit the loop as one
+function instead. All that relies on the attribute is in this file.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxprs_in_params
+
+from handprop.core.network import Network
+
+T = TypeVar("T")
+
+COMPILER_OPTIONS = {
+    # Library fusions cannot be emitted inside a kernel.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # At level 3, LLVM unrolls rows of up to 32 weights into scalar code, at half the speed.
+    "xla_backend_optimization_level": 2,
+}
+
+MOST_PARAMETERS = 100_000  # for one sample at a time
+MOST_BATCH_WORK = 8_000  # parameters × batch: beyond this, the library's matrix products win
+
+# What the kernel emitter is known to handle. A sort, scatter, callback or custom call is not.
+SUPPORTED = frozenset(
+    """abs acos add add_any and argmax argmin asin asinh atan atan2 broadcast_in_dim cbrt ceil clamp
+    concatenate cond convert_element_type copy cos cosh custom_jvp_call div dot_general
+    dynamic_slice dynamic_update_slice eq erf erfc exp exp2 expm1 floor gather ge gt integer_pow
+    iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pow reduce_and
+    reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n
+    shift_left shift_right_logical sign sin sinh slice split sqrt square squeeze stack
+    stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
+)
+
+
+def suits(net: Network, batch_size: int, platform: str) -> bool:
+    """Whether a step is small enough that dispatch would dominate it."""
+    if platform != "cpu" or net.dtype.itemsize < 4:
+        return False
+    if batch_size == 1:
+        return net.parameter_count <= MOST_PARAMETERS
+    # Newer JAX splits a kernel that holds a matrix product, which is then slower than no kernel.
+    return net.parameter_count * batch_size <= MOST_BATCH_WORK and jax.__version_info__ < (0, 11)
+
+
+def call(loop: Callable[..., T], *args: Any) -> T:
+    """Inside a jit, run `loop` as one kernel, or plainly if it holds something unsupported."""
+    inner = jax.jit(loop)
+    if not _is_supported(inner.trace(*args).jaxpr.jaxpr):
+        return inner(*args)
+
+    def kernel(*args: Any) -> tuple[T, Any]:
+        with set_xla_metadata(xla_cpu_small_call=None, inlineable=None):  # mark the outer call only
+            # XLA aborts the process on a kernel argument that nothing uses, so return them all.
+            # The barrier keeps JAX from noticing that they are unchanged.
+            return inner(*args), jax.lax.optimization_barrier(args)
+
+    with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+        return jax.jit(kernel)(*args)[0]
+
+
+def _is_supported(jaxpr: Any) -> bool:
+    return all(
+        equation.primitive.name in SUPPORTED
+        and all(map(_is_supported, jaxprs_in_params(equation.params)))
+        for equation in jaxpr.eqns
+    )

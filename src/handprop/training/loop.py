@@ -1,0 +1,182 @@
+"""The compiled loop: many epochs per call, with shuffling, validation and stopping inside it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from handprop.core.backprop import Rule
+from handprop.core.batch import batch_forward, batch_losses, checked_inputs
+from handprop.core.losses import Loss
+from handprop.core.network import Network
+from handprop.training import kernel
+from handprop.training.optimizers import Optimizer
+from handprop.training.randomness import shuffled
+from handprop.training.rows import Rows, Transform
+from handprop.training.step import Best, TrainState, train_step
+
+VALIDATION_BATCH = 256
+
+Record = Callable[[Network], dict[str, Any]]
+
+
+class Job(NamedTuple):
+    """What to train on, and how. These are arguments of the program: new values compile nothing."""
+
+    rows: Rows
+    validation: Rows | None
+    batch_size: Any
+    patience: Any
+    optimizer: Optimizer
+    dropout: Any
+    rule: Rule
+    transform: Transform | None
+    record: Record | None
+
+
+class Plan(NamedTuple):
+    """What the program is compiled for."""
+
+    loss: Loss
+    width: int  # rows in each batch's arrays: the batch size, unless the data is smaller
+    shuffle: bool
+    one_kernel: bool
+    capacity: int  # the most epochs that one call can report
+
+
+class Round(NamedTuple):
+    """What one call did."""
+
+    state: TrainState
+    epochs: Array
+    diverged: Array
+    history: dict[str, Any]  # [capacity, ...], of which the first `epochs` are filled
+
+
+def run_epochs(state: TrainState, job: Job, epochs: Array, plan: Plan) -> Round:
+    """Train for `epochs` epochs, or until the run diverges or runs out of patience."""
+
+    def is_unfinished(done: Round) -> Array:
+        going = (done.epochs < epochs) & ~done.diverged
+        return going if done.state.best is None else going & (done.state.best.waited < job.patience)
+
+    def epoch(done: Round) -> Round:
+        state, loss = _train_one_epoch(done.state, job, plan)
+        entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
+        if job.validation is not None:
+            entry["validation_loss"] = validation_loss(state.network, job, plan.loss)
+            state = _keep_best(state, entry["validation_loss"])
+        # A sum is finite only if every term is, and is cheaper than a test of each.
+        is_finite = jnp.isfinite(
+            sum((0 * x).sum() for x in [loss, *jax.tree.leaves(state.network)])
+        )
+        history = jax.tree.map(lambda all_, new: all_.at[done.epochs].set(new), done.history, entry)
+        return Round(state, done.epochs + 1, ~is_finite, history)
+
+    blank = jax.tree.map(
+        lambda entry: jnp.zeros((plan.capacity, *entry.shape), entry.dtype),
+        history_entry(state.network, job),
+    )
+    return lax.while_loop(is_unfinished, epoch, Round(state, jnp.int32(0), jnp.bool(False), blank))
+
+
+def history_entry(net: Network, job: Job) -> dict[str, Any]:
+    """The shapes and dtypes that each epoch adds to the history."""
+    names = ["loss"] if job.validation is None else ["loss", "validation_loss"]
+    recorded = jax.eval_shape(lambda f, net: f(net), job.record, net) if job.record else {}
+    if not isinstance(recorded, dict) or recorded.keys() & names:
+        raise ValueError(f"record must return a dict of arrays, with names other than {names}")
+    return dict.fromkeys(names, jax.ShapeDtypeStruct((), sum_dtype(net))) | recorded
+
+
+def sum_dtype(net: Network) -> jnp.dtype:
+    return jnp.dtype(net.dtype if net.dtype.itemsize >= 4 else jnp.float32)
+
+
+def _train_one_epoch(state: TrainState, job: Job, plan: Plan) -> tuple[TrainState, Array]:
+    count = job.rows.count
+    size = jnp.minimum(job.batch_size, count)
+    length = -(-len(job.rows.xs) // plan.width) * plan.width
+    if plan.shuffle:
+        order = shuffled(state.seed, state.epoch, count, length)
+    else:
+        order = jnp.minimum(jnp.arange(length, dtype=jnp.int32), count - 1)
+    steps = partial(_run_steps, plan=plan)
+    arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
+    moved, losses = kernel.call(steps, *arguments) if plan.one_kernel else steps(*arguments)
+    mean = losses.sum() * (size / count).astype(losses.dtype)
+    return moved._replace(epoch=state.epoch + 1, best=state.best), mean
+
+
+def _run_steps(
+    state: TrainState, job: Job, batches: Array, size: Array, plan: Plan
+) -> tuple[TrainState, Array]:
+    def step(i: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+        state, losses = carry
+        positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
+        xs, ys, weights = job.rows.take(positions)
+        share: Any = 1.0
+        if plan.width > 1:  # the last batch may be short, and its spare places hold weight 0
+            rows = jnp.minimum(size, job.rows.count - i * size)
+            weights = jnp.where(jnp.arange(plan.width) < rows, weights * (plan.width / rows), 0)
+            share = rows / size
+        state, value = train_step(
+            state,
+            job.transform(xs) if job.transform else xs,
+            ys,
+            loss=plan.loss,
+            optimizer=job.optimizer,
+            weights=weights,
+            share=share,
+            dropout=job.dropout,
+            rule=job.rule,
+        )
+        value = value.astype(losses.dtype)
+        return state, lax.dynamic_update_index_in_dim(
+            losses, value, i, 0, allow_negative_indices=False
+        )
+
+    # Each step's loss is kept, because a running float32 total of a million of them drifts.
+    losses = jnp.zeros(len(batches), sum_dtype(state.network))
+    return lax.fori_loop(jnp.int32(0), -(-job.rows.count // size), step, (state, losses))
+
+
+def validation_loss(net: Network, job: Job, loss: Loss) -> Array:
+    rows, dtype = job.validation, sum_dtype(net)
+    assert rows is not None
+
+    def add_batch(i: Array, total: Array) -> Array:
+        positions = i * VALIDATION_BATCH + jnp.arange(VALIDATION_BATCH)
+        xs, ys, weights = rows.take(jnp.minimum(positions, rows.count - 1))
+        xs = checked_inputs(net, job.transform(xs) if job.transform else xs)
+        values = batch_losses(net, batch_forward(net, xs), ys, loss).astype(dtype)
+        return total + jnp.where(positions < rows.count, weights.astype(dtype) * values, 0).sum()
+
+    batches = -(-rows.count // VALIDATION_BATCH)
+    total = lax.fori_loop(jnp.int32(0), batches, add_batch, jnp.zeros((), dtype))
+    return total / rows.count.astype(dtype)
+
+
+def rescored(state: TrainState, job: Job, plan: Plan) -> TrainState:
+    """Bring an earlier call's record of the best weights up to date."""
+    best = state.best
+    assert best is not None
+    # The validation rows may be new. If they are not, the saved loss stays, to the last bit.
+    loss = validation_loss(best.network, job, plan.loss)
+    is_new = (best.epoch > 0) & ~jnp.isclose(loss, best.loss, rtol=1e-5, atol=0)
+    has_stopped = best.waited >= job.patience  # and is now asked to go on
+    waited = jnp.where(is_new | has_stopped, 0, best.waited)
+    return state._replace(
+        best=best._replace(loss=jnp.where(is_new, loss, best.loss), waited=waited)
+    )
+
+
+def _keep_best(state: TrainState, loss: Array) -> TrainState:
+    best = state.best
+    assert best is not None
+    better = Best(state.network, loss, state.epoch, jnp.int32(0))
+    same = best._replace(waited=best.waited + 1)
+    return state._replace(best=jax.tree.map(partial(jnp.where, loss < best.loss), better, same))

@@ -1,0 +1,89 @@
+"""From the arguments that `fit` and `fit_ensemble` share to a checked job and a plan for it."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from handprop.core.backprop import Rule
+from handprop.core.checks import as_pytree, as_setting, expect_count, is_traced
+from handprop.core.losses import Loss
+from handprop.core.network import Network
+from handprop.core.traceable import expect_traceable
+from handprop.training import kernel
+from handprop.training.loop import Job, Plan, Record, history_entry
+from handprop.training.optimizers import Optimizer, as_optimizer
+from handprop.training.rows import Rows, Transform, round_up
+from handprop.training.step import TrainState
+
+NEVER = 2**31 - 1
+MOST_EPOCHS = 4096  # per call of the compiled loop
+MOST_HISTORY_BYTES = 2**18
+
+
+def expect_runnable(net: Network, xs: Any, epochs: int, state: TrainState | None) -> None:
+    if is_traced(net, xs if isinstance(xs, jax.Array) else None):
+        raise TypeError(
+            "fit runs its own loop, so it cannot be under jit or vmap: use train_step there,"
+            " or fit_ensemble for many networks"
+        )
+    expect_count(epochs, "epochs", least=0)
+    if state is None:
+        return
+    if not isinstance(state, TrainState):
+        raise TypeError(f"state must be an earlier result's .state, not {type(state).__name__}")
+    saved, given = (
+        [(layer.weight.shape, str(n.dtype), layer.activation) for layer in n.layers]
+        for n in (state.network, net)
+    )
+    if saved != given:
+        raise ValueError(f"the state is for a network with the layers {saved}, not {given}")
+
+
+def expect_key(key: Any, state: TrainState | None, shuffle: bool, dropout: Any) -> None:
+    if key is None and state is None and (shuffle or np.any(dropout)):
+        raise ValueError(
+            "shuffling and dropout need key=jax.random.key(seed). For neither, pass shuffle=False"
+        )
+
+
+def make_job(
+    rows: Rows,
+    validation: Rows | None,
+    batch_size: int,
+    patience: int | None,
+    optimizer: Optimizer,
+    dropout: Any,
+    rule: Rule,
+    transform: Transform | None,
+    record: Record | None,
+) -> Job:
+    expect_count(batch_size, "batch_size")
+    if patience is not None:
+        expect_count(patience, "patience")
+        if validation is None:
+            raise ValueError("patience watches the validation loss: pass validation=(xs, ys) too")
+    return Job(
+        rows,
+        validation,
+        np.int32(min(batch_size, NEVER)),
+        np.int32(min(patience or NEVER, NEVER)),
+        as_optimizer(optimizer),
+        None if dropout is None else as_setting(dropout, "dropout", below=1),
+        *as_pytree((rule, transform, record)),
+    )
+
+
+def make_plan(net: Network, job: Job, loss: Loss, shuffle: bool, most_rows: int) -> Plan:
+    """A plan for one network and its job, or for ensemble members like them."""
+    expect_traceable(net, loss, job.rows.ys)
+    width = min(int(job.batch_size), round_up(most_rows, per_doubling=4))
+    entries = jax.tree.leaves(history_entry(net, job))
+    entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
+    capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
+    return Plan(loss, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity)
+
+
+def platform_of(job: Job) -> str:
+    return str(next(iter(jax.device_put(job.rows.xs).devices())).platform)

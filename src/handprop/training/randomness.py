@@ -1,0 +1,70 @@
+"""Shuffles and dropout masks, each a pure function of a seed and a counter.
+
+So a saved run continues exactly, and nothing is drawn on the host. The bits come from an integer
+hash, because on a CPU jax.random's permutation costs more per row than a small network's update.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+SHUFFLE, DROPOUT = 1, 2
+ROUNDS = 16
+
+
+def seed_of(key: Array | None) -> Any:
+    if key is None:
+        return np.zeros(2, np.uint32)
+    if not hasattr(key, "dtype"):
+        raise TypeError(f"the key must be a JAX key such as jax.random.key(0), not {key!r}")
+    return jax.random.key_data(key)
+
+
+def _mix(x: Array) -> Array:
+    """MurmurHash3's finaliser: a bijection in which each input bit flips half the output bits."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+def _bits(stream: Array, counter: ArrayLike) -> Array:
+    return _mix(stream + (jnp.asarray(counter).astype(jnp.uint32) + 1) * np.uint32(0x9E3779B9))
+
+
+def _stream(seed: Array, *counters: ArrayLike) -> Array:
+    stream = jnp.uint32(0)
+    for word in (*seed, *counters):
+        stream = _bits(stream, word)
+    return stream
+
+
+def shuffled(seed: Array, epoch: Array, count: Array, length: int) -> Array:
+    """`length` positions, of which the first `count` are a permutation of 0 to count − 1.
+
+    This is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Each round pairs x with
+    pivot − x, and a coin decides whether the pair swaps. It needs no sort, and `count` may be
+    traced, so that one compiled program serves many row counts.
+    """
+    n = count.astype(jnp.uint32)
+    keys = _bits(_stream(seed, SHUFFLE, epoch), jnp.arange(2 * ROUNDS)).reshape(2, ROUNDS)
+    pivots, coins = keys[0] % n, keys[1]
+
+    def swap_or_not(i: Array, x: Array) -> Array:
+        partner = jnp.where(pivots[i] >= x, pivots[i] - x, pivots[i] + n - x)
+        return jnp.where(_mix(jnp.maximum(x, partner) + coins[i]) >> 31 == 1, partner, x)
+
+    start = jnp.minimum(jnp.arange(length, dtype=jnp.uint32), n - 1)
+    return lax.fori_loop(0, ROUNDS, swap_or_not, start).astype(jnp.int32)
+
+
+def dropout_mask(
+    seed: Array, step: Array, layer: int, shape: tuple[int, int], rate: Array
+) -> Array:
+    """0 with probability `rate`, and otherwise 1/(1 − rate), so that its mean is 1."""
+    bits = _bits(_stream(seed, DROPOUT, layer, step), jnp.arange(shape[0] * shape[1]))
+    is_kept = (bits >> 8).astype(jnp.int32) >= jnp.asarray(rate * 2**24).astype(jnp.int32)
+    return jnp.where(is_kept, 1 / (1 - rate), 0).reshape(shape)

@@ -16,10 +16,10 @@ from .core.losses import Loss, binary_cross_entropy, cross_entropy, squared_erro
 from .core.network import Layer, Network, flatten, from_weights, init, unflatten
 from .storage import load, save
 from .training.ensemble import fit_ensemble, stack, unstack
-from .training.result import DivergenceError, FitResult
 from .training.fit import fit
 from .training.inference import evaluate, predict
 from .training.optimizers import adam, adamw, sgd
+from .training.result import DivergenceError, FitResult
 from .training.schedules import cosine_schedule, exponential_schedule
 from .training.step import TrainState, init_state, train_step
 

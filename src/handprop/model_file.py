@@ -72,12 +72,14 @@ def read(path: StrPath) -> tuple[dict[str, Any], Arrays]:
         raise ValueError(f"{path} is not a handprop model file, or is damaged ({error})") from error
     if header is None:
         raise ValueError(f"{path} is a safetensors file, but not a handprop model")
+    is_newer = False
     try:
         fields = json.loads(header)
         is_newer = fields["version"] > FORMAT_VERSION
-        is_whole = is_newer or fields["sha256"] == _digest(fields["description"], arrays)
+        digest = _digest(fields["description"], arrays)
+        is_whole = (fields["version"], fields["sha256"]) == (FORMAT_VERSION, digest)
     except (ValueError, KeyError, TypeError):
-        is_newer = is_whole = False
+        is_whole = False
     if is_newer:
         raise ValueError(
             f"{path} has format version {fields['version']}, which is newer than this handprop"

@@ -26,6 +26,7 @@ def save(path: StrPath, model: "Network | TrainState | TableModel", *, note: Any
     JSON value to keep in the file's header.
     """
     description: dict[str, Any] = {"note": note}
+    arrays: Arrays
     if isinstance(model, Network):
         description["kind"], net, arrays = "network", model, {}
     elif isinstance(model, TrainState):

@@ -170,21 +170,26 @@ def _difference_errors(objective: _Objective, point: Point) -> list[float | None
     found = central_differences(objective, (net, xs), survey.by_hand, _reaches(survey), noise)
     errors = []
     for grad, (entries, slopes, doubts) in zip(jax.tree.leaves(survey.by_hand), found, strict=True):
-        each = _errors(grad.ravel()[entries], slopes, doubts / DIFFERENCE_TOLERANCE)
+        each = _errors(grad.ravel()[entries], slopes, doubts, DIFFERENCE_TOLERANCE)
         errors.append(_worst(np.fmin(*each)))  # agreeing with either step is enough
     return errors
 
 
 def _compare(survey: _Survey, differences: list[float | None]) -> tuple[Comparison, ...]:
-    # Where a unit saturates, 1 − a is all rounding, so a delta is only as exact as the signal above.
+    # Where a unit saturates, 1 − a is all rounding, so deltas are only as exact as the largest.
     signals = [*survey.signals.deltas, 1 if survey.d_output is None else survey.d_output[1]]
     largest = max(np.abs(np.nan_to_num(signal, posinf=0, neginf=0)).max() for signal in signals)
-    floor = 1e3 * EPSILON * largest / AUTODIFF_TOLERANCE
+    floor = 1e3 * EPSILON * largest
     rows, depth = len(survey.values), len(survey.trace.layers)
     parts = [*((i, part) for i in range(depth) for part in ("weight", "bias")), (None, "input")]
     grads = zip(jax.tree.leaves(survey.by_hand), jax.tree.leaves(survey.by_jax), strict=True)
     *layers, inputs = (
-        Comparison(*part, _largest(ours) / rows, _worst(_errors(ours, jaxs, floor * reach)), error)
+        Comparison(
+            *part,
+            _largest(ours) / rows,
+            _worst(_errors(ours, jaxs, floor * reach, AUTODIFF_TOLERANCE)),
+            error,
+        )
         for part, (ours, jaxs), reach, error in zip(
             parts, grads, _reaches(survey), differences, strict=True
         )
@@ -194,7 +199,7 @@ def _compare(survey: _Survey, differences: list[float | None]) -> tuple[Comparis
         ours, jaxs = survey.d_output
         # A dead output unit can hold the loss on its kink, where nothing flows back anyway.
         is_live = (survey.signals.deltas[-1] != 0) | (not survey.kinks[-1])
-        error = _worst(_errors(ours, jaxs, 0)[is_live])
+        error = _worst(_errors(ours, jaxs, 0, AUTODIFF_TOLERANCE)[is_live])
         layers.insert(0, Comparison(None, "loss", _largest(ours) / rows, error, None))
     return *layers, inputs
 
@@ -203,12 +208,16 @@ def _largest(array: np.ndarray) -> float:
     return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
-def _errors(ours: np.ndarray, reference: np.ndarray, floor: Any) -> np.ndarray:
-    """Errors relative to the array's size. NaN marks an entry that has no reference."""
-    scale = max(_largest(ours), _largest(reference)) + floor + np.finfo(np.float64).tiny
+def _errors(ours: np.ndarray, reference: np.ndarray, doubt: Any, tolerance: float) -> np.ndarray:
+    """Errors relative to the array's size. NaN marks an entry that has no reference.
+
+    A gap that the reference's own doubt explains is scaled down to within the tolerance.
+    """
+    size = max(_largest(ours), _largest(reference)) + np.finfo(np.float64).tiny
     with np.errstate(invalid="ignore"):
-        errors = np.where(np.isfinite(reference), np.abs(ours - reference) / scale, np.nan)
-    return np.where(np.isfinite(ours), errors, np.inf)
+        gaps = np.where(np.isfinite(reference), np.abs(ours - reference), np.nan)
+        excused = gaps / (size + doubt / tolerance)
+    return np.where(np.isfinite(ours), np.where(excused > tolerance, gaps / size, excused), np.inf)
 
 
 def _worst(errors: np.ndarray) -> float | None:

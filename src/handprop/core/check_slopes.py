@@ -39,8 +39,8 @@ class SlopeReport:
             return f"The derivative of {self.name} is right at {scope}."
         z = self.wrong[:, 0]
         lines = [
-            f"The derivative of {self.name} is wrong at {len(z)} of {scope},",
-            f"from z = {z.min():.4g} to {z.max():.4g}. For example:",
+            f"The derivative of {self.name} is wrong at {len(z)} of {self.points} points,",
+            f"between z = {z.min():.4g} and {z.max():.4g}. For example:",
             f"{'z':>12}{'expected slope':>18}{'given slope':>18}",
         ]
         # The worst point, and others spread over the range that is wrong.

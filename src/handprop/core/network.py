@@ -69,10 +69,16 @@ def init(
     _expect_float(dtype)
     if jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype):
         raise ValueError("float64 is off in JAX: work inside `with jax.enable_x64(True):`")
-    if not isinstance(activation, list | tuple):
-        activation = [look_up(activation, ACTIVATIONS, Activation)] * (len(sizes) - 2)
-    activations = _activations([*activation, output], sizes[1:])
+    hidden: Any = activation
+    if not isinstance(hidden, list | tuple):
+        hidden = [look_up(hidden, ACTIVATIONS, Activation)] * (len(sizes) - 2)
+    activations = _activations([*hidden, output], sizes[1:])
     return _draw(key, tuple(int(size) for size in sizes), activations, np.dtype(dtype))
+
+
+def starting_scale(inputs: int, units: int, activation: Activation) -> float:
+    """The weights' standard deviation. A rectifier halves the signal, so it gets more."""
+    return math.sqrt(2 / inputs if activation.name in RECTIFIERS else 2 / (inputs + units))
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
@@ -83,9 +89,8 @@ def _draw(
     noise = jax.random.normal(key, (sum(m * n for m, n in pairwise(sizes)),), dtype)
     layers = []
     for (inputs, units), activation in zip(pairwise(sizes), activations, strict=True):
-        variance = 2 / inputs if activation.name in RECTIFIERS else 2 / (inputs + units)
         weight, noise = jnp.split(noise, [units * inputs])
-        weight = math.sqrt(variance) * weight.reshape(units, inputs)
+        weight = starting_scale(inputs, units, activation) * weight.reshape(units, inputs)
         layers.append(Layer(weight, jnp.zeros(units, dtype), activation))
     return Network(tuple(layers))
 
@@ -114,7 +119,7 @@ def from_weights(
                 f" {len(pairs[i - 1][1])} outputs (weights are [out, in])"
             )
     floats = [a.dtype for pair in pairs for a in pair if jnp.issubdtype(a.dtype, jnp.floating)]
-    dtype = jnp.result_type(*floats, float)
+    dtype = jnp.result_type(*map(jax.dtypes.canonicalize_dtype, floats), float)
     _expect_float(dtype)
     chosen = _activations(activations, [len(bias) for _, bias in pairs])
     return Network(

@@ -42,7 +42,8 @@ class Run:
         plan: Plan,
         axes: Job | None = None,
     ) -> None:
-        self.job, self.plan, self.axes = job, plan, axes
+        self.job, self.plan = job, plan
+        self.axes: Any = axes
         self.state = self._starting_state(net, seed, state)
         members = np.shape(self.state.epoch)
         self.epochs = np.zeros(members, int)
@@ -61,8 +62,8 @@ class Run:
         if state.best is not None:
             plain = self.plan._replace(one_kernel=False)
             return _compiled(rescored, axes and (0, axes), plain)(state, job)
-        zero = np.zeros(np.shape(state.epoch), np.int32)
-        worst = np.full(zero.shape, np.inf, sum_dtype(net))
+        zero: Any = np.zeros(np.shape(state.epoch), np.int32)
+        worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
         return state._replace(best=Best(state.network, worst, zero, zero))
 
     def _call(self, epochs: np.ndarray) -> Round:

@@ -1,9 +1,7 @@
 """`fit_ensemble`: train a stack of networks, each of which ends as it would have alone."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -13,7 +11,7 @@ from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, backpropagation
 from handprop.core.checks import as_numbers, as_pytree
-from handprop.core.losses import Loss, loss_for
+from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.training.driver import Run, rounds
 from handprop.training.loop import Job, Plan, Record
@@ -21,6 +19,7 @@ from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.planning import (
     expect_key,
     expect_runnable,
+    look_up_losses,
     make_job,
     make_plan,
     platform_of,
@@ -29,6 +28,7 @@ from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult, asks_to_stop
 from handprop.training.rows import Rows, Transform, prepare, selection, unpacked
 from handprop.training.step import TrainState
+from handprop.training.threads import cores, on_every_core
 
 T = TypeVar("T")
 
@@ -68,6 +68,7 @@ def fit_ensemble(
     weights: ArrayLike | None = None,
     dropout: ArrayLike | None = None,
     validation: tuple[ArrayLike, ...] | None = None,
+    validation_loss: str | Loss | None = None,
     patience: int | None = None,
     keep_best: bool = True,
     rule: Rule | list[Rule] = backpropagation,
@@ -95,12 +96,12 @@ def fit_ensemble(
     expect_key(key, state, shuffle, dropout)
     stacked, state = jax.device_get((stacked, state))
     first, members = _select(stacked, 0), len(stacked.layers[0].bias)
-    loss = loss_for(first.layers[-1].activation, loss)
+    losses = look_up_losses(first, loss, validation_loss)
 
-    rows, row_axes = _prepare(first, members, loss, transform, (xs, ys, weights))
+    rows, row_axes = _prepare(first, members, losses[0], transform, (xs, ys, weights))
     held_out, held_out_axes = (None, None)
     if validation is not None:
-        held_out, held_out_axes = _prepare(first, members, loss, transform, validation)
+        held_out, held_out_axes = _prepare(first, members, losses[1], transform, validation)
     if isinstance(optimizer, list):
         optimizer = stack([as_optimizer(each) for each in optimizer])
     rule_axis = 0 if isinstance(rule, list) else None
@@ -118,7 +119,7 @@ def fit_ensemble(
 
     seeds = _seeds(key, members)
     most_rows = int(np.max(np.asarray(rows.count)))
-    plan = make_plan(first, _select_job(job, axes, 0), loss, shuffle, most_rows)
+    plan = make_plan(first, _select_job(job, axes, 0), losses, shuffle, most_rows)
     runs = []
     for group in _groups(first, members, plan, platform_of(job)):
         start = _select((stacked, seeds, state), group)
@@ -130,15 +131,12 @@ def fit_ensemble(
             runs.append(Run(*start, part, plan))
 
     runs[0].advance(0)  # compile once, before the threads would each start to
-    pool = ThreadPoolExecutor(_cores())
-    try:
-        for _ in rounds(runs, epochs, pool.map):
+    with on_every_core() as each:
+        for _ in rounds(runs, epochs, each):
             if all(run.diverged.all() for run in runs):
                 raise DivergenceError.at(f"every member by epoch {_gather(runs).state.epoch.max()}")
             if callback and asks_to_stop(callback(_gather(runs, keep_best))):
                 break
-    finally:
-        pool.shutdown(cancel_futures=True)
     result = _gather(runs, keep_best)
     if result.diverged.any():
         lost = np.flatnonzero(result.diverged).tolist()
@@ -146,16 +144,12 @@ def fit_ensemble(
     return result
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _groups(net: Network, members: int, plan: Plan, platform: str) -> Sequence[int | slice]:
     """How the members run: a slice is one vmapped program, and a number is one member alone."""
     if platform != "cpu":
         return [slice(None)]
-    groups = min(_cores(), members // FEWEST_TO_VMAP)
-    if groups < _cores() or net.parameter_count * plan.width > MOST_VMAPPED_WORK:
+    groups = min(cores(), members // FEWEST_TO_VMAP)
+    if groups < cores() or net.parameter_count * plan.width > MOST_VMAPPED_WORK:
         return range(members)
     size = -(-members // groups)
     return [slice(start, start + size) for start in range(0, members, size)]

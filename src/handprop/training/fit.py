@@ -6,12 +6,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, backpropagation
-from handprop.core.losses import Loss, loss_for
+from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.training.driver import Run, rounds
 from handprop.training.loop import Record
 from handprop.training.optimizers import Optimizer
-from handprop.training.planning import expect_key, expect_runnable, make_job, make_plan
+from handprop.training.planning import (
+    expect_key,
+    expect_runnable,
+    look_up_losses,
+    make_job,
+    make_plan,
+)
 from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult, asks_to_stop
 from handprop.training.rows import Transform, prepare
@@ -32,6 +38,7 @@ def fit(
     weights: ArrayLike | None = None,
     dropout: float | None = None,
     validation: tuple[ArrayLike, ...] | None = None,
+    validation_loss: str | Loss | None = None,
     patience: int | None = None,
     keep_best: bool = True,
     rule: Rule = backpropagation,
@@ -47,6 +54,7 @@ def fit(
         weights: how much each row counts, relative to the rest. Rows of weight 0 are skipped.
         dropout: the share of each hidden layer's units to drop, anew for every row.
         validation: (xs, ys) or (xs, ys, weights), scored after each epoch.
+        validation_loss: what to score those rows with, if not `loss`.
         patience: stop after this many epochs without a new lowest validation loss.
         keep_best: with validation, return the weights of the best epoch rather than the last.
         rule: how a delta travels to the layer below.
@@ -63,14 +71,14 @@ def fit(
     if net.layers[0].weight.ndim != 2:
         raise ValueError("this network is a stack of networks: train it with fit_ensemble")
     expect_runnable(net, xs, epochs, state)
-    loss = loss_for(net.layers[-1].activation, loss)
-    rows = prepare(net, loss, transform, (xs, ys, weights))
-    held_out = None if validation is None else prepare(net, loss, transform, validation)
+    losses = look_up_losses(net, loss, validation_loss)
+    rows = prepare(net, losses[0], transform, (xs, ys, weights))
+    held_out = None if validation is None else prepare(net, losses[1], transform, validation)
     job = make_job(
         rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
     )
     expect_key(key, state, shuffle, dropout)
-    run = Run(net, seed_of(key), state, job, make_plan(net, job, loss, shuffle, int(rows.count)))
+    run = Run(net, seed_of(key), state, job, make_plan(net, job, losses, shuffle, int(rows.count)))
 
     def result() -> FitResult:
         return FitResult.of(run.state, run.history(), keep_best)

@@ -41,6 +41,7 @@ class Plan(NamedTuple):
     """What the program is compiled for."""
 
     loss: Loss
+    validation_loss: Loss
     width: int  # rows in each batch's arrays: the batch size, unless the data is smaller
     shuffle: bool
     one_kernel: bool
@@ -67,7 +68,7 @@ def run_epochs(state: TrainState, job: Job, epochs: Array, plan: Plan) -> Round:
         state, loss = _train_one_epoch(done.state, job, plan)
         entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
         if job.validation is not None:
-            entry["validation_loss"] = validation_loss(state.network, job, plan.loss)
+            entry["validation_loss"] = validation_loss(state.network, job, plan.validation_loss)
             state = _keep_best(state, entry["validation_loss"])
         # A sum is finite only if every term is, and is cheaper than a test of each.
         is_finite = jnp.isfinite(
@@ -107,7 +108,7 @@ def _train_one_epoch(state: TrainState, job: Job, plan: Plan) -> tuple[TrainStat
     steps = partial(_run_steps, plan=plan)
     arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
     moved, losses = kernel.call(steps, *arguments) if plan.one_kernel else steps(*arguments)
-    mean = losses.sum() * (size / count).astype(losses.dtype)
+    mean = losses.sum() * size.astype(losses.dtype) / count.astype(losses.dtype)
     return moved._replace(epoch=state.epoch + 1, best=state.best), mean
 
 
@@ -121,8 +122,10 @@ def _run_steps(
         share: Any = 1.0
         if plan.width > 1:  # the last batch may be short, and its spare places hold weight 0
             rows = jnp.minimum(size, job.rows.count - i * size)
-            weights = jnp.where(jnp.arange(plan.width) < rows, weights * (plan.width / rows), 0)
-            share = rows / size
+            weights = jnp.where(
+                jnp.arange(plan.width) < rows, weights * (plan.width / rows.astype(float)), 0
+            )
+            share = rows.astype(float) / size.astype(float)
         state, value = train_step(
             state,
             job.transform(xs) if job.transform else xs,
@@ -165,7 +168,7 @@ def rescored(state: TrainState, job: Job, plan: Plan) -> TrainState:
     best = state.best
     assert best is not None
     # The validation rows may be new. If they are not, the saved loss stays, to the last bit.
-    loss = validation_loss(best.network, job, plan.loss)
+    loss = validation_loss(best.network, job, plan.validation_loss)
     is_new = (best.epoch > 0) & ~jnp.isclose(loss, best.loss, rtol=1e-5, atol=0)
     has_stopped = best.waited >= job.patience  # and is now asked to go on
     waited = jnp.where(is_new | has_stopped, 0, best.waited)

@@ -27,12 +27,12 @@ class Optimizer(Protocol):
 
 
 class SgdState(NamedTuple):
-    count: Array
+    step: Array
     velocity: Any
 
 
 class AdamState(NamedTuple):
-    count: Array
+    step: Array
     mean: Any
     square: Any
 
@@ -56,8 +56,8 @@ class Sgd:
             )  # v ← μv + g
             if self.nesterov:
                 direction = _each(lambda v, g: mu * v + g, velocity, grads)  # look one step ahead
-        updates = _descend(self, direction, params, state.count)
-        return updates, SgdState(_next(state.count), velocity)
+        updates = _descend(self, direction, params, state.step)
+        return updates, SgdState(_next(state.step), velocity)
 
 
 @jax.tree_util.register_dataclass
@@ -73,14 +73,14 @@ class Adam:
         return AdamState(jnp.int32(0), _zeros(params), _zeros(params))
 
     def update(self, grads: Any, state: AdamState, params: Any = None) -> tuple[Any, AdamState]:
-        b1, b2, count = self.b1, self.b2, _next(state.count)
+        b1, b2, count = self.b1, self.b2, _next(state.step)
         mean = _each(lambda m, g: b1 * m + (1 - b1) * g, state.mean, grads)  # m ← β₁m + (1 − β₁)g
         square = _each(lambda v, g: b2 * v + (1 - b2) * g * g, state.square, grads)  # and v, of g²
         # Both averages start at zero. Dividing by 1 − βᵗ undoes that pull.
         t = count.astype(float)
         c1, c2 = 1 / (1 - b1**t), 1 / (1 - b2**t)
         direction = _each(lambda m, v: c1 * m / (jnp.sqrt(c2 * v) + self.eps), mean, square)
-        return _descend(self, direction, params, state.count), AdamState(count, mean, square)
+        return _descend(self, direction, params, state.step), AdamState(count, mean, square)
 
 
 def _descend(optimizer: Sgd | Adam, direction: Any, params: Any, step: Array) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from handprop.core.backprop import Rule
 from handprop.core.checks import as_pytree, as_setting, expect_count, is_traced
-from handprop.core.losses import Loss
+from handprop.core.losses import Loss, loss_for
 from handprop.core.network import Network
 from handprop.core.traceable import expect_traceable
 from handprop.training import kernel
@@ -48,6 +48,12 @@ def expect_key(key: Any, state: TrainState | None, shuffle: bool, dropout: Any) 
         )
 
 
+def look_up_losses(net: Network, loss: str | Loss, other: str | Loss | None) -> tuple[Loss, Loss]:
+    """The loss for training, and the one for validation."""
+    output = net.layers[-1].activation
+    return loss_for(output, loss), loss_for(output, loss if other is None else other)
+
+
 def make_job(
     rows: Rows,
     validation: Rows | None,
@@ -75,14 +81,16 @@ def make_job(
     )
 
 
-def make_plan(net: Network, job: Job, loss: Loss, shuffle: bool, most_rows: int) -> Plan:
+def make_plan(
+    net: Network, job: Job, losses: tuple[Loss, Loss], shuffle: bool, most_rows: int
+) -> Plan:
     """A plan for one network and its job, or for ensemble members like them."""
-    expect_traceable(net, loss, job.rows.ys)
+    expect_traceable(net, losses[0], job.rows.ys)
     width = min(int(job.batch_size), round_up(most_rows, per_doubling=4))
     entries = jax.tree.leaves(history_entry(net, job))
     entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
     capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
-    return Plan(loss, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity)
+    return Plan(*losses, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity)
 
 
 def platform_of(job: Job) -> str:

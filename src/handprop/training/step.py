@@ -1,6 +1,5 @@
 """One training step: a pure function of a state and a batch. Every loop runs this one."""
 
-import inspect
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -135,5 +134,4 @@ def train_step(
 
 
 def _takes_extras(optimizer: Optimizer) -> bool:
-    parameters = inspect.signature(optimizer.update).parameters.values()
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return type(optimizer).__name__ == "GradientTransformationExtraArgs"  # optax is not imported

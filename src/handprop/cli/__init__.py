@@ -1,0 +1,37 @@
+"""The `handprop` command."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from handprop.cli.parser import build_parser
+from handprop.views.text import note
+
+INTERRUPTED, BROKEN_PIPE = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    options = build_parser().parse_args(arguments)
+    try:
+        # Imported only now, so that --help and a mistyped option do not wait for JAX.
+        importlib.import_module("handprop.cli.environment").prepare(options.device)
+        status: int = importlib.import_module(f"handprop.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        cause = str(error) or "out of memory"
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        note(f"handprop: error: {cause}")
+        return 1
+    return status

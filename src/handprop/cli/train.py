@@ -1,0 +1,139 @@
+"""`handprop train`: from a file to a saved model and an honest score."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handprop.cli.environment import device_name
+from handprop.cli.evaluate import Exam, read_exam
+from handprop.cli.inputs import hints_from
+from handprop.cli.outputs import Destination
+from handprop.tables.dataset import Dataset, Roles, gather
+from handprop.tables.frames import Frame
+from handprop.tables.learning import Interrupted, learn
+from handprop.tables.model import TableModel
+from handprop.tables.problem import Problem, pose
+from handprop.tables.reading import read_table
+from handprop.tables.recipe import Settings
+from handprop.tables.scores import score, suggests_overfitting
+from handprop.tables.splitting import held_out
+from handprop.tables.table import Table
+from handprop.tables.target import read_answers
+from handprop.views.terminal import columns_text, progress_bar, scores_text, settings_text
+from handprop.views.text import note
+
+
+def run(options: Namespace) -> int:
+    wishes = Settings(**{f.name: getattr(options, f.name) for f in fields(Settings)})
+    if not 0 <= options.test_fraction < 1:
+        raise ValueError(f"--test-fraction must lie in [0, 1), not {options.test_fraction}")
+    destination = Destination.of(options.out, options.file)
+    problem, exam = _prepare(options, wishes)
+    schema, rows = problem.schema, len(problem.matrix)
+    print(f"\n{columns_text(schema.decisions())}\n", file=sys.stderr)
+    goal = f"{len(schema.target.classes):,} classes" if schema.target.classes else "a regression"
+    note(f"Learning {schema.target.name!r}, {goal}, from {rows:,} rows on {device_name()}.")
+
+    try:
+        with progress_bar() as show:
+            model = learn(problem, show, destination.checkpoint, note)
+    except Interrupted as stop:
+        note(f"Saved the best model so far to {destination.save_unfinished(stop.model)}.")
+        note("The same command continues from here.")
+        raise
+    print(settings_text(model.settings, model.revisions), file=sys.stderr)
+    destination.save(model)
+    note(f"Saved the model to {destination.path}.")
+    _report(model, problem, exam, destination.path, options.json)
+    return 0
+
+
+def _prepare(options: Namespace, wishes: Settings) -> tuple[Problem, Exam | None]:
+    """Read and encode everything, so that any fault shows before training starts."""
+    if options.file is None:
+        note("No file was given, so this trains on a generated spiral of three arms.")
+        data = _gather(_spiral(wishes.seed), options, options.target or "arm")
+    else:
+        hints = hints_from(options, [options.target] if options.target else [])
+        with read_table(options.file, hints, note) as table:
+            data = _gather(table, options, options.target)
+
+    strata = None if data.strata is None else data.strata[data.rows]
+    share = 0 if options.test else options.test_fraction
+    is_test = held_out(data.units.of(data.rows), strata, share, wishes.seed)
+    problem = pose(data, data.rows[~is_test], wishes, _class_weights(options.class_weight))
+    target = problem.schema.target.with_threshold(options.threshold, options.positive)
+    problem = problem._replace(schema=replace(problem.schema, target=target))
+    if options.test:
+        return problem, read_exam(
+            problem.schema, options.test, hints_from(options, data.names, data.decimal)
+        )
+    if not is_test.any():
+        return problem, None
+    rows = data.rows[is_test]
+    matrix = problem.schema.compact_rows(data, rows)
+    return problem, Exam(matrix, target.truth(data.answers)[rows], data.units.ids[rows])
+
+
+def _gather(table: Table, options: Namespace, target: str | None) -> Dataset:
+    if table.rows == 0:
+        raise ValueError("the file has a header, but no rows")
+    if target is None and table.has_header:
+        raise ValueError(f"say which column to predict, with --target. {table.listing()}")
+    column = len(table.names) - 1 if target is None else table.locate(target)
+    answers, notes = read_answers(table, column, options.task)
+    for message in notes:
+        note(message)
+    types = dict(options.type) | dict.fromkeys(options.ignore, "ignore")
+    return gather(
+        table, answers, Roles(types, options.group, options.time, options.weight), note, column
+    )
+
+
+def _class_weights(given: list[Any]) -> Any:
+    if "balanced" in given and len(given) > 1:
+        raise ValueError("give --class-weight balanced, or weights for classes, but not both")
+    return "balanced" if "balanced" in given else dict(given) or None
+
+
+def _spiral(seed: int, rows: int = 1500) -> Table:
+    random = np.random.default_rng(seed)
+    arm, radius = random.integers(3, size=rows), random.uniform(0.1, 1, rows)
+    angle = 2 * np.pi * arm / 3 + 4 * radius + random.normal(0, 0.25, rows)
+    names = np.array(["red", "green", "blue"])
+    return Frame({"x": radius * np.cos(angle), "y": radius * np.sin(angle), "arm": names[arm]})
+
+
+def _report(
+    model: TableModel, problem: Problem, exam: Exam | None, path: Path, as_json: bool
+) -> None:
+    target = model.target
+    units = problem.units.ids if exam is None else None
+    sets = {"training": score(target, model.outputs(problem.matrix), problem.truth, units)}
+    is_overfit = None
+    if exam is None:
+        note("No rows were held out, so these scores flatter the model.")
+    else:
+        sets["test"] = score(target, model.outputs(exam.matrix), exam.truth, exam.units)
+        is_overfit = suggests_overfitting(sets["training"], sets["test"])
+    if as_json:
+        about = {"model": str(path), "task": target.task, "target": target.name}
+        details = {
+            "overfitting": is_overfit,
+            "settings": model.settings,
+            "revisions": model.revisions,
+            "columns": model.decisions(),
+        }
+        print(json.dumps(about | {"test": None} | sets | details, indent=2))
+        return
+    print(scores_text(sets))
+    if is_overfit:
+        print(
+            "\nThe training score is well above the test score, which suggests overfitting.\n"
+            "Expect the test score on new rows. More rows, or a higher --dropout, may help."
+        )

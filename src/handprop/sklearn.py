@@ -1,0 +1,230 @@
+"""The default table model behind scikit-learn's interface. Install `handprop[sklearn]`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from handprop.core.batch import checked_weights
+from handprop.core.network import Network
+from handprop.model_file import StrPath
+from handprop.storage import load, save
+from handprop.tables.dataset import Roles, gather
+from handprop.tables.frames import Frame
+from handprop.tables.learning import learn
+from handprop.tables.model import TableModel
+from handprop.tables.problem import pose
+from handprop.tables.recipe import Settings
+from handprop.tables.spelling import label_key
+from handprop.tables.table import Conventions, some
+from handprop.tables.target import Answers
+
+SETTINGS = [field.name for field in fields(Settings) if field.name != "seed"]
+
+
+class _Estimator(BaseEstimator):
+    """Each parameter is the option of `handprop train` with that name. None suits the table."""
+
+    model_: TableModel
+
+    def __init__(
+        self,
+        *,
+        layers: Sequence[int] | None = None,
+        activation: str | None = None,
+        loss: str | None = None,
+        optimizer: str | None = None,
+        rate: float | None = None,
+        momentum: float | None = None,
+        schedule: str | None = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        dropout: float | None = None,
+        weight_decay: float | None = None,
+        label_smoothing: float | None = None,
+        members: int | None = None,
+        bins: int | None = None,
+        scaling: str | None = None,
+        validation_fraction: float | None = None,
+        types: Mapping[str, str] | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        _store(self, locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    @property
+    def networks_(self) -> list[Network]:
+        """The members, as ordinary networks. They take the rows of `model_.encode(X)`."""
+        check_is_fitted(self)
+        return self.model_.members
+
+    def save(self, path: StrPath) -> None:
+        """Write a model file that `handprop predict` and `handprop evaluate` can use."""
+        check_is_fitted(self)
+        save(path, self.model_)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """A fitted estimator, from `save` or from `handprop train`."""
+        model, task = load(path), "classify" if issubclass(cls, ClassifierMixin) else "regress"
+        if not isinstance(model, TableModel) or model.target.task != task:
+            raise ValueError(f"{path} does not hold a table model that can {task}")
+        settings = {name: model.settings[name] for name in SETTINGS}
+        estimator = cls(**settings, random_state=model.settings["seed"])
+        estimator.model_, estimator.n_features_in_ = model, len(model.encodings)
+        if model.has_header:
+            estimator.feature_names_in_ = np.array([e.name for e in model.encodings], object)
+        if task == "classify":
+            estimator.classes_ = np.array(model.target.classes)
+        return estimator
+
+    def _table(self, X: Any, is_fit: bool = False) -> Frame:
+        if not hasattr(X, "columns"):
+            dtype = object if isinstance(X, list | tuple) else None  # so that numbers stay numbers
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
+        elif 0 in X.shape:
+            raise ValueError(f"the table needs rows and columns, but has shape {X.shape}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        usual = None if is_fit else self.model_.decimal
+        table = Frame(X, Conventions(self.decimal or usual, self.day_first))
+        if is_fit or not (table.has_header and self.model_.has_header):  # else names are matched
+            validate_data(self, X, reset=is_fit, skip_check_array=True)
+        return table
+
+    def _fit(self, X: Any, answers: Answers, weights: Any, class_weight: Any = None) -> TableModel:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        wishes = Settings(**{name: getattr(self, name) for name in SETTINGS}, seed=seed)
+        table = self._table(X, is_fit=True)
+        check_consistent_length(range(table.rows), answers.values)
+        if weights is not None:
+            weights = checked_weights(np.asarray(weights), table.rows, np.dtype(np.float32))
+        roles = Roles(self.types or {}, self.group, self.time)
+        data = gather(table, answers, roles, lambda _: None, weights=weights)
+        if ids := [
+            name
+            for name, why in data.left_out.items()
+            if name not in {*roles.types, self.group, self.time}
+        ]:
+            message = f"left out {some(ids)}, which look like ids. To use them, name them in types="
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return learn(pose(data, data.rows, wishes, class_weight))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.outputs(self.model_.compact(self._table(X)).matrix)
+
+
+def _store(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
+    vars(estimator).update({name: arguments[name] for name in estimator._get_param_names()})
+
+
+def _target(y: Any) -> tuple[str, np.ndarray]:
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else "target", column_or_1d(y, warn=True)
+
+
+class HandpropRegressor(RegressorMixin, _Estimator):
+    """An ensemble of dense networks for a table of numbers, text, dates and missing cells."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        name, y = _target(y)
+        values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        self.model_ = self._fit(X, Answers(name, values, [], []), sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._outputs(X)
+
+
+class HandpropClassifier(ClassifierMixin, _Estimator):
+    """An ensemble of dense networks for a table of numbers, text, dates and missing cells.
+
+    With two classes, the answer is `classes_[1]` from probability `threshold` up.
+    """
+
+    def __init__(
+        self,
+        *,
+        layers: Sequence[int] | None = None,
+        activation: str | None = None,
+        loss: str | None = None,
+        optimizer: str | None = None,
+        rate: float | None = None,
+        momentum: float | None = None,
+        schedule: str | None = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        dropout: float | None = None,
+        weight_decay: float | None = None,
+        label_smoothing: float | None = None,
+        members: int | None = None,
+        bins: int | None = None,
+        scaling: str | None = None,
+        validation_fraction: float | None = None,
+        types: Mapping[str, str] | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        random_state: Any = 0,
+        class_weight: str | Mapping[Any, float] | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        _store(self, locals())  # scikit-learn reads the parameters from this signature
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        name, y = _target(y)
+        if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+            raise ValueError("Unknown label type: y holds a missing value, or more than text")
+        y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        labels = classes.tolist()
+        keys = [label_key(str(label)) or str(label) for label in labels]
+        keys = keys if len(set(keys)) == len(keys) else list(map(str, labels))
+        model = self._fit(
+            X, Answers(name, codes.astype(float), labels, keys), sample_weight, self.class_weight
+        )
+        known = model.target.classes
+        target = model.target.with_threshold(self.threshold, known[1] if len(known) == 2 else None)
+        self.model_, self.classes_ = replace(model, target=target), classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        position = {label: i for i, label in enumerate(self.classes_.tolist())}
+        every = np.zeros((len(outputs), len(position)))  # a class of weight 0 is never the answer
+        every[:, [position[label] for label in self.model_.target.classes]] = outputs
+        return every
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs, target = self._outputs(X), self.model_.target
+        return np.array(target.classes, self.classes_.dtype)[target.decide(outputs)]

@@ -1,0 +1,1 @@
+"""From a file or a data frame to a trained model: reading, encoding, training and scoring."""

@@ -1,0 +1,260 @@
+"""CSV and Parquet files as tables. DuckDB does the bulk reading, with every cell as text."""
+
+import codecs
+import contextlib
+import csv
+import glob
+import io
+import itertools
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import duckdb
+import numpy as np
+from bs4.dammit import EncodingDetector, UnicodeDammit
+
+from handprop.tables.layout import Layout, find_layout, is_total, records
+from handprop.tables.table import Cells, Conventions, Table, text_cells
+
+PART_CHARACTERS = 2**24
+PART_CELLS = 2**21
+HEAD_LINES = 200
+# Lines of spaces or bare separators, and the fences around a table pasted from a chat.
+EMPTY_ROW = re.compile(r'\n(?:(?:[ \t\xa0,;|\x1a]|"")++|```\w*)(?=\n)')
+
+Note = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user or a model says about a file, beyond what the file shows."""
+
+    header: bool | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    names: Collection[str] = ()  # that a header is expected to hold
+    usual_decimal: str | None = None  # should the file itself not show one
+
+
+class _Loaded(Table):
+    """Rows held by DuckDB, in columns c0, c1, … so that no user's text enters a query."""
+
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        names: list[str],
+        has_header: bool,
+        conventions: Conventions,
+        place: Callable[[int], str],
+    ) -> None:
+        rows = database.execute("SELECT count(*) FROM cells").fetchall()[0][0]
+        super().__init__(names, has_header, rows, conventions)
+        self._database, self._place = database, place
+
+    def place(self, row: int) -> str:
+        return self._place(row)
+
+    def cells(self, column: int, decimal: str | None) -> Cells:
+        cell = f"c{column}"
+        pointed = f"translate({cell}, ',.', '.x')" if decimal == "," else cell
+        is_fit = f"'_' NOT IN {cell}" if decimal else "false"  # DuckDB would read 1_2 as 12
+        number = f"coalesce(CASE WHEN {is_fit} THEN TRY_CAST({pointed} AS DOUBLE) END, 'NaN')"
+        numbers = self._fetch(number, "true") if decimal else np.full(self.rows, np.nan)
+        is_plain = np.isfinite(numbers).all()
+        texts = () if is_plain else self._fetch(f"coalesce({cell}, '')", f"NOT isfinite({number})")
+        return text_cells(texts, numbers)
+
+    def _fetch(self, expression: str, condition: str) -> np.ndarray:
+        query = f"SELECT {expression} AS x FROM cells WHERE {condition}"
+        return np.asarray(self._database.execute(query).fetchnumpy()["x"])
+
+
+@contextlib.contextmanager
+def read_table(
+    path: str | Path, hints: Hints | None = None, note: Note = lambda _: None
+) -> Iterator[Table]:
+    """A whole file as one table, which lasts as long as the `with` block."""
+    with contextlib.closing(read_parts(path, hints or Hints(), note, whole=True)) as parts:
+        yield next(parts)
+
+
+def read_parts(path: str | Path, hints: Hints, note: Note, whole: bool = False) -> Any:
+    """Generate a file's rows as tables of bounded size. Each lasts until the next is read."""
+    with tempfile.TemporaryDirectory(prefix="handprop-") as scratch:
+        folder, source = Path(scratch), Path(path)
+        if path == "-" or not source.is_file():  # a pipe can be read only once
+            with sys.stdin.buffer if path == "-" else source.open("rb") as stream:
+                source = folder / "input"
+                with source.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+        with source.open("rb") as file:
+            start = file.read(4096)
+        settings: Any = {"autoinstall_known_extensions": "false", "temp_directory": scratch}
+        with contextlib.closing(duckdb.connect(config=settings)) as database:
+            database.execute("SET enable_progress_bar = false").fetchall()
+            if start.startswith(b"PAR1"):
+                yield from _parquet_parts(database, source, hints, whole)
+                return
+            if b"\0" in start[:16] and not start.startswith(
+                (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            ):
+                raise ValueError("the file is not text: save it as CSV or Parquet")
+            with _open_text(source) as text:
+                yield from _csv_parts(database, text, folder / "part.csv", hints, note, whole)
+
+
+def _open_text(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        _, marked = EncodingDetector.strip_byte_order_mark(file.read(4))
+        file.seek(0)
+        sample = b"".join(itertools.islice((line for line in file if not line.isascii()), 1000))
+    encoding = (
+        marked
+        or UnicodeDammit(sample + b"\n", user_encodings=["utf-8", "cp1252"]).original_encoding
+    )
+    return path.open(encoding=encoding or "utf-8")
+
+
+def _blocks(text: TextIO, note: Note) -> Iterator[str]:
+    """The text in pieces that end outside quotes, with empty rows emptied but still counted."""
+    emptied = 0
+    while block := text.read(PART_CHARACTERS):
+        pieces = [block, text.readline()]
+        quotes = sum(piece.count('"') for piece in pieces)
+        while quotes % 2 and len(pieces) < 10_000 and (line := text.readline()):
+            pieces.append(line)
+            quotes += line.count('"')
+        block = "".join(pieces).replace("\0", "").replace("\ufeff", "").removesuffix("\n")
+        block, count = EMPTY_ROW.subn("\n", f"\n{block}\n")
+        emptied += count
+        yield block[1:]
+    if emptied:
+        note(f"Skipped {emptied:,} empty rows.")
+
+
+def _csv_parts(
+    database: duckdb.DuckDBPyConnection,
+    text: TextIO,
+    part: Path,
+    hints: Hints,
+    note: Note,
+    whole: bool,
+) -> Iterator[Table]:
+    blocks = _blocks(text, note)
+    first = next(blocks, "")
+    head = list(
+        itertools.islice(io.StringIO(first[: first.find("\n", 2**21) + 1 or None]), HEAD_LINES)
+    )
+    layout = find_layout(head, hints.header, hints.names)
+    if layout.title_lines:
+        note(f"Skipped the title above the table, down to line {layout.title_lines}.")
+    usual = None if layout.separator == "," else hints.usual_decimal
+    conventions = Conventions(hints.decimal or layout.decimal or usual, hints.day_first)
+    first = "\n" * layout.skipped_lines + first.split("\n", layout.skipped_lines)[-1]
+
+    lines_before = lines = 0
+    part.touch()
+    for block, following in itertools.pairwise(itertools.chain([first], blocks, [None])):
+        assert block is not None
+        if following is None:
+            block = _without_total(block, layout, note)
+        with part.open("a", encoding="utf-8", newline="") as file:
+            file.write(block)
+        lines += block.count("\n")
+        if following is None or not whole:
+            yield _load_csv(database, part, layout, conventions, lines_before)
+            part.unlink()
+            lines_before = lines
+
+
+def _without_total(block: str, layout: Layout, note: Note) -> str:
+    above, newline, last = block.rstrip("\n").rpartition("\n")
+    if (
+        last
+        and not layout.has_total_rows
+        and is_total(records([last], layout.separator)[0].cells[0])
+    ):
+        note("Skipped the last row, which holds totals.")
+        return above + newline
+    return block
+
+
+def _load_csv(
+    database: duckdb.DuckDBPyConnection,
+    part: Path,
+    layout: Layout,
+    conventions: Conventions,
+    lines_before: int,
+) -> Table:
+    width = len(layout.names)
+
+    def numbered_rows() -> Iterator[tuple[int, list[str]]]:
+        """Slow, and only for messages."""
+        with part.open(encoding="utf-8") as file:
+            reader, line = csv.reader(file, delimiter=layout.separator, skipinitialspace=True), 1
+            with contextlib.suppress(csv.Error):
+                for cells in reader:
+                    if cells:
+                        yield lines_before + line, cells
+                    line = reader.line_num + 1
+
+    def place(row: int) -> str:
+        line, _ = next(itertools.islice(numbered_rows(), row, None), (None, None))
+        return f"line {line}" if line else f"row {row + 1}"
+
+    try:
+        database.execute(
+            """CREATE OR REPLACE TABLE cells AS FROM read_csv(
+                $path, columns = $columns, delim = $separator, quote = '"', escape = '"',
+                header = false, auto_detect = false, hive_partitioning = false,
+                max_line_size = 16000000, buffer_size = 32000000
+            ) WHERE $is_wide OR c0 IS NOT NULL""",  # with one column, an empty line reads as a row
+            {
+                "path": glob.escape(str(part)),
+                "columns": {f"c{i}": "VARCHAR" for i in range(width)},
+                "separator": layout.separator,
+                "is_wide": width > 1,
+            },
+        ).fetchall()
+    except duckdb.Error as error:
+        for line, cells in numbered_rows():
+            if len(cells) != width:
+                raise ValueError(
+                    f"line {line} has {len(cells)} cells, but the table has {width} columns. Is a"
+                    f" {layout.separator!r} missing or unquoted there, or a quote left open?"
+                ) from error
+        cause = " ".join(str(error).split("Possible")[0].split())
+        raise ValueError(f"the file cannot be read as CSV: {cause[:400]}") from error
+    return _Loaded(database, layout.names, layout.has_header, conventions, place)
+
+
+def _parquet_parts(
+    database: duckdb.DuckDBPyConnection, path: Path, hints: Hints, whole: bool
+) -> Iterator[Table]:
+    source = "read_parquet($path, hive_partitioning = false)"
+    where = {"path": glob.escape(str(path.resolve()))}
+    try:
+        names = [row[0] for row in database.execute(f"DESCRIBE FROM {source}", where).fetchall()]
+        rows = max(1, database.execute(f"SELECT count(*) FROM {source}", where).fetchall()[0][0])
+        size = rows if whole else 1 + PART_CELLS // len(names)
+        cells = ", ".join(f"#{i + 1}::VARCHAR AS c{i}" for i in range(len(names)))
+        conventions = Conventions(hints.decimal or ".", hints.day_first)
+        for start in range(0, rows, size):
+            query = f"SELECT {cells} FROM {source} LIMIT {size} OFFSET {start}"
+            database.execute(f"CREATE OR REPLACE TABLE cells AS {query}", where).fetchall()
+            yield _Loaded(database, names, True, conventions, partial(_numbered_row, start))
+    except duckdb.Error as error:
+        raise ValueError(
+            f"the Parquet file cannot be read: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def _numbered_row(rows_before: int, row: int) -> str:
+    return f"row {rows_before + row + 1}"

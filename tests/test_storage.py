@@ -1,0 +1,92 @@
+import os
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import assert_same, network
+
+import handprop as hp
+from handprop import model_file
+
+NET = network([3, 4, 2], ["gelu", "softmax"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    hp.save(tmp_path / "model.safetensors", NET)
+    return tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_any_weights_load_bit_for_bit(dtype, path, x64):
+    weight = np.array([[0.1, -0.0, np.inf], [np.nan, 1e-7, 3]]).astype(dtype).T  # not contiguous
+    built = hp.from_weights([(weight, weight[::-1, 1])], ["silu"])
+    by_hand = hp.Network((hp.Layer(weight, weight[::-1, 1], hp.ACTIVATIONS["silu"]),))
+    for net in (built, by_hand):
+        hp.save(path, net)
+        layer = hp.load(path).layers[0]
+        assert np.asarray(layer.weight).tobytes() == weight.tobytes()
+        assert np.asarray(layer.bias).tobytes() == weight[::-1, 1].tobytes()
+        assert (layer.weight.dtype, layer.activation.name) == (dtype, "silu")
+
+
+def test_float64_is_never_narrowed(path):
+    hp.save(path, hp.Network((hp.Layer(np.ones((1, 1)), np.ones(1), hp.ACTIVATIONS["relu"]),)))
+    with pytest.raises(ValueError, match="enable_x64"):
+        hp.load(path)
+
+
+def test_a_users_activation_is_handed_back_even_under_a_built_in_name(path):
+    own = hp.elementwise(jnp.sin, jnp.cos, "relu")
+    hp.save(path, network([2, 2, 2], [own, "relu"]))
+    with pytest.raises(ValueError, match="user-made activation 'relu'"):
+        hp.load(path)
+    assert [x.activation for x in hp.load(path, [own]).layers] == [own, hp.ACTIVATIONS["relu"]]
+
+
+def test_two_activations_of_one_name_are_refused(path):
+    twins = [hp.elementwise(f, jnp.cos, "wave") for f in (jnp.sin, jnp.cos)]
+    with pytest.raises(ValueError, match="both named 'wave'"):
+        hp.save(path, network([2, 2, 2], twins))
+
+
+def test_any_flipped_bit_or_lost_tail_is_noticed(path):
+    whole = path.read_bytes()
+    flipped = [whole[:i] + bytes([whole[i] ^ 1]) + whole[i + 1 :] for i in range(0, len(whole), 3)]
+    for content in [*flipped, whole[:-1], whole[:20], b"", b"a,b\n1,2\n"]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"damaged|not a handprop model|newer"):
+            hp.load(path)
+
+
+def test_foreign_and_newer_files_are_named_as_such(path, monkeypatch):
+    monkeypatch.setattr(model_file, "FORMAT_VERSION", 2)
+    hp.save(path, NET)
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+        hp.load(path)
+    safetensors.numpy.save_file({"weight": np.ones(2)}, path)
+    with pytest.raises(ValueError, match="not a handprop model"):
+        hp.load(path)
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_torn_save_leaves_the_earlier_file(failure, path, monkeypatch):
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        hp.save(path, network([1, 1], ["relu"]))
+    assert_same(hp.load(path), NET)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_follows_a_link_and_keeps_permissions(path):
+    path.chmod(0o600)
+    link, other = path.with_name("link"), network([1, 1], ["relu"])
+    link.symlink_to(path)
+    hp.save(link, other)
+    assert_same(hp.load(path), other)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)

@@ -1,0 +1,43 @@
+import jax
+import numpy as np
+import pytest
+from helpers import assert_close, batch, network, reference_mean_loss, reference_z
+
+import handprop as hp
+
+
+def test_any_number_of_rows_takes_only_a_few_programs(compilations):
+    net = network([3, 9, 2], ["relu", "identity"])
+    xs = batch(net, "squared_error", 5000)[0]
+    expected = np.asarray(jax.vmap(lambda x: reference_z(net, x))(xs))
+    compilations()
+    for rows in [*range(1, 70, 3), 300, 1021, 1022, 2049, 5000]:
+        assert_close(hp.predict(net, xs[:rows]), expected[:rows], 1e-5)
+    assert 1 <= len(compilations()) <= 4
+    assert hp.predict(net, xs[:0]).shape == (0, 2)
+
+
+def test_the_loss_is_a_mean_over_rows_and_a_regression_has_no_accuracy():
+    net = network([3, 2], ["tanh"])
+    xs, ys = batch(net, "squared_error", 301)
+    scores = hp.evaluate(net, xs, ys, loss="squared_error")
+    assert_close(scores.loss, reference_mean_loss(net, xs, ys, "squared_error"), 1e-5)
+    assert scores.accuracy is None
+
+
+Z = np.array([[2.0, 1], [-2, -1], [-1, 3], [1, -1]])
+
+
+@pytest.mark.parametrize(
+    ("output", "loss", "z", "ys", "accuracy"),
+    [
+        ("softmax", "cross_entropy", Z, [0, 1, 1, 1], 3 / 4),
+        ("softmax", "squared_error", Z, np.eye(2)[[0, 1, 1, 1]], 3 / 4),
+        ("sigmoid", "binary_cross_entropy", Z, np.eye(2)[[0, 1, 1, 1]], 3 / 4),
+        ("sigmoid", "binary_cross_entropy", Z, [[1, 1], [0, 0], [0, 1], [1, 1]], 7 / 8),
+        ("sigmoid", "binary_cross_entropy", Z[:, :1], [1, 1, 0, 0], 2 / 4),
+    ],
+)
+def test_accuracy(output, loss, z, ys, accuracy):
+    net = hp.from_weights([(np.eye(z.shape[1]), np.zeros(z.shape[1]))], [output])
+    assert hp.evaluate(net, z, ys, loss=loss).accuracy == accuracy

@@ -1,0 +1,68 @@
+import jax
+import jax.numpy as jnp
+import optax
+import pytest
+from helpers import KEY, assert_close, batch, network
+
+import handprop as hp
+from handprop.training import driver, kernel
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernel is for CPUs")
+
+SORTED = hp.Activation(jnp.sort, lambda z, a, d_a: d_a[jnp.argsort(jnp.argsort(z))], "sorted")
+CLIPPED = optax.chain(optax.clip_by_global_norm(1), optax.adamw(optax.linear_schedule(0.1, 0, 50)))
+
+
+def fit(hidden="tanh", sizes=(4, 5, 3), **changes):
+    net = network(sizes, [hidden, "softmax"])
+    settings = {"optimizer": hp.sgd(0.05, 0.5), "epochs": 3, "batch_size": 1, "key": KEY}
+    return hp.fit(net, *batch(net, "cross_entropy", 21), loss="cross_entropy", **settings | changes)
+
+
+@pytest.fixture
+def is_one_kernel(monkeypatch):
+    """A function that tells whether the last run's program marks a call as one kernel."""
+    runs, advance = [], driver.Run.advance
+    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
+
+    def look():
+        run = runs[-1]
+        program = driver._compiled(driver.run_epochs, None, run.plan)
+        return "xla_cpu_small_call" in program.lower(run.state, run.job, jnp.int32(1)).as_text()
+
+    return look
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"optimizer": CLIPPED, "dropout": 0.2, "hidden": "gelu"},
+        {"optimizer": optax.set_to_zero()},  # leaves most of the kernel's arguments unused
+        {"optimizer": hp.adam(0.01), "sizes": (784, 120, 10)},  # near the size limit
+        {"batch_size": 4},
+    ],
+)
+def test_small_networks_run_as_one_kernel_and_match_the_plain_loop(
+    changes, is_one_kernel, monkeypatch, capfd, x64
+):
+    fast = fit(**changes)
+    assert is_one_kernel() == ("batch_size" not in changes or jax.__version_info__ < (0, 11))
+    assert capfd.readouterr().err == ""
+    monkeypatch.setattr(kernel, "suits", lambda *_: False)
+    plain = fit(**changes)
+    assert not is_one_kernel()
+    assert_close((fast.network, fast.history), (plain.network, plain.history), 1e-9)
+
+
+def test_a_sort_runs_quietly_on_the_plain_loop(is_one_kernel, capfd):
+    losses = fit(SORTED).history["loss"]
+    assert losses[-1] < losses[0]
+    assert not is_one_kernel()
+    assert capfd.readouterr().err == ""
+
+
+def test_a_kernel_that_xla_refuses_gives_way_to_the_plain_loop(is_one_kernel, monkeypatch):
+    monkeypatch.setattr(kernel, "COMPILER_OPTIONS", {"no_such_option": True})
+    fit(record=lambda net: {"wide": jnp.ones(77)})
+    assert not is_one_kernel()

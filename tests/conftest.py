@@ -1,9 +1,16 @@
+import csv
+import io
+import json
 import logging
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import pytest
+
+from handprop import cli
+from handprop.cli import environment
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -34,3 +41,29 @@ def compilations(caplog):
 
     with caplog.at_level(logging.DEBUG, logger="jax._src.interpreters.pxla"):
         yield since_last
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def rows(self):
+        assert self.status == 0, self.err
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+@pytest.fixture
+def handprop(capsys, monkeypatch, tmp_path):
+    """Run the command in this process, from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(environment, "_cache_compilations", lambda: None)
+
+    def run(*arguments):
+        return Outcome(cli.main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run

@@ -2,7 +2,7 @@
 
     HANDPROP_DATA=folder python scripts/benchmarks/tables.py [--models handprop,trees] [--others]
 
-Every fit runs in a fresh process with no compilation cache, so its time includes compiling.
+Each handprop fit runs in a fresh process with no cache, so its time includes compiling.
 Three quarters of the rows train, for seeds 0 to 2, or seed 0 alone from 10,000 rows up. Error is
 the error rate, or RMSE over the test targets' standard deviation. All models use their defaults.
 """
@@ -111,14 +111,20 @@ def main() -> None:
     parser.add_argument("--others", action="store_true", help="tables that tuned no default")
     options = parser.parse_args()
     models, tables = options.models.split(","), OTHERS if options.others else TABLES
-    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    spawn = multiprocessing.get_context("spawn")
+
+    def run(model: str, name: str, seed: int) -> tuple[float, float, float]:
+        if model != "handprop":
+            return trial(model, name, seed)
+        with ProcessPoolExecutor(1, spawn) as fresh:
+            return fresh.submit(trial, model, name, seed).result()
 
     print("Error / log loss (seconds per fit)\n")
     print("| Table |", " | ".join(models), "|\n| --- |" + " --- |" * len(models), flush=True)
     results = []
     for name in tables:
         seeds = range(3 if len(read(name)[1]) < 10_000 else 1)
-        runs = [[fresh.submit(trial, m, name, seed).result() for m in models] for seed in seeds]
+        runs = [[run(m, name, seed) for m in models] for seed in seeds]
         results.append(np.mean(runs, axis=0))
         cells = (
             f"{e:.4f} / {loss:.3f} ({s:.1f})".replace(" / nan", "") for e, loss, s in results[-1]

@@ -41,6 +41,8 @@ class Frame(Table):
         if values.dtype.kind != "O":  # spell each distinct value once
             distinct, codes = np.unique(values, return_inverse=True)
             return Cells(numbers, [self._text(value) for value in distinct], codes)
+        if set(map(type, values)) == {str}:  # the usual case, and many times faster
+            return text_cells(values, numbers)
         if decimal is not None:
             numbers[:] = [value if _is_number(value) else np.nan for value in values]
         return text_cells(map(self._text, values[~np.isfinite(numbers)]), numbers)

@@ -92,10 +92,10 @@ def complete(wishes: Settings, rows: int, inputs: int, target: Target) -> Settin
     is_smoothed = loss == "cross_entropy" and wishes.validation_fraction != 0
     smoothing = float(f"{min(0.1, 1 - max(target.shares)):.1g}") if is_smoothed else 0
     batch_size = wishes.batch_size or (32 if rows < 200 else 128 if rows < 100_000 else 256)
-    rows_seen = 128 * 1200 * math.sqrt(rows / 3000)  # grows more slowly than the rows
+    rows_seen = 128 * 1000 * math.sqrt(rows / 3000)  # grows more slowly than the rows
     optimizer = wishes.optimizer or "adamw"
     default = Settings(
-        layers=(256, 128) if rows >= 10_000 and len(target.classes) > 2 else (128, 128),
+        layers=_layers(rows, len(target.classes)),
         activation="gelu",
         loss=loss,
         optimizer=optimizer,
@@ -107,7 +107,7 @@ def complete(wishes: Settings, rows: int, inputs: int, target: Target) -> Settin
         dropout=0.1,
         weight_decay=0.1 if optimizer == "adamw" else 0,
         label_smoothing=smoothing,
-        members=8 if rows < 100_000 else 4,
+        members=6 if rows < 100_000 else 4,
         scaling="robust",
         validation_fraction=0
         if rows < 20
@@ -126,6 +126,12 @@ def complete(wishes: Settings, rows: int, inputs: int, target: Target) -> Settin
             " choose smaller --layers, or fewer --members, --bins or columns"
         )
     return settings
+
+
+def _layers(rows: int, classes: int) -> tuple[int, int]:
+    if classes > 2:
+        return (128, 128) if rows < 10_000 else (256, 128)
+    return (64, 64) if rows < 5000 else (128, 64) if rows < 100_000 else (128, 128)
 
 
 def revised(settings: Settings, wishes: Settings, best_epochs: list[int] | None) -> Settings:

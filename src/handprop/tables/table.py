@@ -133,7 +133,7 @@ class Table(ABC):
             code = next(i for i, text in enumerate(cells.texts) if orders_shown([text]))
             raise ValueError(
                 f"{self.cite(column, int(np.argmax(cells.codes == code)))}, and no cell shows"
-                " whether the day or month comes first: give --dates day-first or --dates month-first"
+                " whether the day or month comes first: give --dates day-first or month-first"
             )
         if order is not None and shown:
             seen[name] = order

@@ -85,6 +85,8 @@ class Run:
         self._parts.append(jax.tree.map(lambda a: np.asarray(a)[filled].copy(), done.history))
         self.state, self.epochs = done.state, self.epochs + ran
         self.diverged = self.diverged | np.asarray(done.diverged)
+        for array in jax.tree.leaves(self.state.network):  # the last step comes after the last loss
+            self.diverged |= ~np.isfinite(np.asarray(array)).reshape(*ran.shape, -1).all(axis=-1)
         self.stopped = self.diverged | (ran < epochs)
         if self.job.validation is not None and self.state.best is not None:
             self.stopped = self.stopped | (np.asarray(self.state.best.waited) >= self.job.patience)

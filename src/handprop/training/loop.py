@@ -70,12 +70,8 @@ def run_epochs(state: TrainState, job: Job, epochs: Array, plan: Plan) -> Round:
         if job.validation is not None:
             entry["validation_loss"] = validation_loss(state.network, job, plan.validation_loss)
             state = _keep_best(state, entry["validation_loss"])
-        # A sum is finite only if every term is, and is cheaper than a test of each.
-        is_finite = jnp.isfinite(
-            sum((0 * x).sum() for x in [loss, *jax.tree.leaves(state.network)])
-        )
         history = jax.tree.map(lambda all_, new: all_.at[done.epochs].set(new), done.history, entry)
-        return Round(state, done.epochs + 1, ~is_finite, history)
+        return Round(state, done.epochs + 1, ~jnp.isfinite(loss), history)
 
     blank = jax.tree.map(
         lambda entry: jnp.zeros((plan.capacity, *entry.shape), entry.dtype),
@@ -182,4 +178,4 @@ def _keep_best(state: TrainState, loss: Array) -> TrainState:
     assert best is not None
     better = Best(state.network, loss, state.epoch, jnp.int32(0))
     same = best._replace(waited=best.waited + 1)
-    return state._replace(best=jax.tree.map(partial(jnp.where, loss < best.loss), better, same))
+    return state._replace(best=lax.cond(loss < best.loss, lambda: better, lambda: same))

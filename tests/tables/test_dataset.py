@@ -1,0 +1,143 @@
+"""Column decisions, splits, and what the held-out rows may touch: nothing."""
+
+import numpy as np
+import pytest
+
+from handprop.tables.dataset import Roles, gather
+from handprop.tables.frames import Frame
+from handprop.tables.problem import pose
+from handprop.tables.recipe import Settings
+from handprop.tables.splitting import Units, held_out, validation_rows
+from handprop.tables.target import read_answers
+
+N = 400
+RANDOM = np.random.default_rng(0)
+X, Z, Y = RANDOM.normal(size=N), RANDOM.normal(size=N), np.repeat(["a", "b"], N // 2)
+DAYS = np.datetime64("2020-01-01") + np.arange(N) // 4
+
+
+def dataset(columns, notes=None, **roles):
+    table = Frame({"y": Y, "x": X} | columns)
+    note = [].append if notes is None else notes.append
+    return gather(table, read_answers(table, 0, None)[0], Roles(**roles), note, 0)
+
+
+def sides(data):
+    """Test rows, and each fold's validation rows among the rest."""
+    is_test = held_out(data.units, data.strata, 0.2, 0)
+    rest = np.flatnonzero(~is_test)
+    folds = validation_rows(data.units.of(rest), data.strata[rest], 0.1, 3, 0)
+    return [(np.flatnonzero(is_test), rest), *((rest[fold], rest[~fold]) for fold in folds)]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "decision"),
+    [
+        ("n", np.arange(N), "ignore a row id"),
+        ("ref", np.cumsum(RANDOM.integers(1, 50, N)), "ignore a row id"),
+        ("PassengerId", RANDOM.permutation(10**5)[:N], "ignore a row id"),
+        ("price", RANDOM.permutation(10**5)[:N], "number "),
+        ("remark", [f"note {i}" for i in range(N)], "ignore free text or an id"),
+        ("same", np.ones(N), "ignore constant"),
+        ("blank", [""] * N, "ignore empty"),
+        ("doors", RANDOM.choice(["2", "3", "4", "5more"], N), "category 4 values"),
+        ("store_id", RANDOM.choice(["s1", "s2", "s3"], N), "category 3 values"),
+        ("customer", RANDOM.integers(50, size=N), "ignore names the groups"),
+        ("gaps", np.where(X > 1, np.nan, Z), "number missing cells flagged"),
+    ],
+)
+def test_what_a_column_means(name, values, decision):
+    found = pose(dataset({name: values}), np.arange(N), Settings()).schema.decisions()[1]
+    assert f"{found['kind']} {found['detail']}" == decision
+
+
+def test_a_type_overrides_the_decision():
+    columns = {"n": np.arange(N), "zip": np.arange(N) % 5, "age": ["old", *map(str, Z[1:])]}
+    data = dataset(columns, types={"n": "number", "zip": "category", "age": "number", "x": "ignore"})
+    assert [column.kind for column in data.features] == ["number", "category", "number"]
+    assert np.isnan(data.features[2].data).sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "classes"),
+    [
+        (np.arange(N) % 10, list(range(10))),
+        (np.where(X > 0, 0.5, 7), ["0.5", "7"]),
+        (np.resize([" Yes", "yes", "yes", "NO"], N), ["NO", "yes"]),
+        (np.arange(N) % 40, []),
+        (X.round(1), []),
+    ],
+)
+def test_the_target_decides_the_task(values, classes):
+    assert read_answers(Frame({"y": values}), 0, None)[0].classes == classes
+
+
+def test_rows_without_a_target_are_left_out_and_counted():
+    notes = []
+    assert len(dataset({"y": np.where(np.arange(N) < 7, "NA", Y)}, notes).rows) == N - 7
+    assert notes == ["Left out 7 rows that have no 'y'."]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_split_is_stratified_and_keeps_a_lone_member_for_training(seed):
+    strata = np.repeat([0, 1, 2, 3], [300, 90, 10, 1])
+    is_test = held_out(Units(np.arange(401)), strata, 0.2, seed)
+    assert np.bincount(strata[is_test], minlength=4).tolist() == [60, 18, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "roles", "said"),
+    [
+        ({"patient_id": np.arange(N) // 5}, {}, "repeating id"),
+        ({"farm": np.arange(N) // 5}, {"group": "farm"}, "same 'farm'"),
+        ({"x": np.repeat(X[:80], 5), "z": np.repeat(Z[:80], 5), "n": np.arange(N)}, {}, "320 duplicate"),
+    ],
+)
+def test_rows_that_belong_together_stay_together(columns, roles, said):
+    notes = []
+    for held, rest in sides(dataset(columns, notes, **roles)):
+        assert len(held) > 0
+        assert not set(held // 5) & set(rest // 5)
+    assert said in notes[0]
+
+
+def test_rows_that_coincide_by_chance_are_not_duplicates():
+    assert len(set(dataset({"x": X > 0, "z": Z > 0}).units.ids)) == N
+
+
+@pytest.mark.parametrize(
+    ("times", "roles"), [(DAYS, {}), (DAYS[::-1], {}), (RANDOM.integers(60, size=N), {"time": "t"})]
+)
+def test_a_time_split_holds_out_the_future(times, roles):
+    for held, rest in sides(dataset({"t": times}, **roles)):
+        assert times[held].min() > times[rest].max()
+
+
+def test_a_forecast_sees_the_calendar_but_no_count_of_days():
+    def parts(**roles):
+        schema = pose(dataset({"t": DAYS}, **roles), np.arange(N), Settings()).schema
+        return {scale.part for scale in schema.encodings[1].scales}
+
+    assert parts(time="none") - parts() == {"value"}
+    assert "day of the week" in parts()
+
+
+def test_held_out_rows_touch_nothing():
+    def posed(z, word):
+        columns = {"z": np.where(is_held, z, Z), "w": np.where(is_held, word, np.where(X > 0, "p", "q"))}
+        problem = pose(dataset(columns), np.flatnonzero(~is_held), Settings())
+        return problem.schema.encodings, problem.schema.target, problem.matrix.tolist(), problem.settings
+
+    is_held = np.arange(N) % 5 == 0
+    assert posed(Z, "p") == posed(1e9 * Z, "new") == posed(np.nan, "")
+
+
+def test_the_encoding_follows_its_formula_even_far_from_zero():
+    problem = pose(dataset({"x": 1e12 + X}), np.arange(N), Settings(bins=4))
+    inputs = np.asarray(problem.schema.expansion(problem.matrix))
+    low, median, high = np.quantile(X, [0.25, 0.5, 0.75])
+    s = (X - median) / (high - low)
+    np.testing.assert_allclose(inputs[:, 0], s / np.sqrt(1 + (s / 3) ** 2), atol=1e-3)
+    progress = np.clip((X - low) / (median - low), 0, 1)
+    np.testing.assert_allclose(inputs[:, 2], progress - progress.mean(), atol=0.02)
+    assert inputs.shape == (N, 5)

@@ -20,7 +20,7 @@ MAY_IMPORT = {
 }
 
 
-def test_only_the_checker_differentiates_automatically():
+def test_only_the_checker_and_the_block_touch_automatic_differentiation():
     def names(text):
         nodes = list(ast.walk(ast.parse(text)))
         return {n.attr for n in nodes if isinstance(n, ast.Attribute)} | {
@@ -28,7 +28,7 @@ def test_only_the_checker_differentiates_automatically():
         }
 
     users = {name for name, text in FILES.items() if names(text) & AUTODIFF}
-    assert users == {"core/check_gradients.py", "core/check_slopes.py"}
+    assert users == {"core/check_gradients.py", "core/check_slopes.py", "research/block.py"}
 
 
 def test_imports_point_toward_the_core():

@@ -7,6 +7,7 @@ is raced on tanh with squared error. The JAX baseline shuffles with NumPy, its f
 import ctypes
 import ctypes.util
 import resource
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +50,10 @@ def fann(sizes: list[int], xs: np.ndarray, ys: np.ndarray, epochs: int) -> Calla
         return ctypes.c_void_p(call(name, *args, returns=ctypes.c_void_p))
 
     net = new("create_standard_array", len(sizes), (ctypes.c_uint * len(sizes))(*sizes))
-    data = new("create_train_array", len(xs), sizes[0], xs.ctypes, sizes[-1], ys.ctypes)
+    with tempfile.NamedTemporaryFile() as file:
+        header = f"{len(xs)} {sizes[0]} {sizes[-1]}"
+        np.savetxt(file.name, np.hstack([xs, ys]), "%.9g", header=header, comments="")
+        data = new("read_train_from_file", file.name.encode())
     incremental, linear_error, tanh = 0, 0, 5  # FANN's enums
     call("set_training_algorithm", net, incremental)
     call("set_train_error_function", net, linear_error)
@@ -73,8 +77,13 @@ def compare(sizes: list[int], hidden: str, output: str, loss: str) -> None:
     net, (xs, ys) = hp.init(KEY, sizes, hidden, output), make_data(sizes)
     epochs = max(20, 80_000 // (net.parameter_count + 100))
     settings = {"loss": loss, "optimizer": hp.sgd(RATE, MOMENTUM), "batch_size": 1}
-    train = jax.jit(baseline.trainer(baseline.loss_function(hidden, output, loss), optax.sgd(RATE, MOMENTUM)))
-    params, in_order = baseline.params_of(net), np.tile(np.arange(ROWS, dtype=np.int32), (epochs, 1))
+    train = jax.jit(
+        baseline.trainer(baseline.loss_function(hidden, output, loss), optax.sgd(RATE, MOMENTUM))
+    )
+    params, in_order = (
+        baseline.params_of(net),
+        np.tile(np.arange(ROWS, dtype=np.int32), (epochs, 1)),
+    )
     contenders = {
         "handprop": lambda: hp.fit(net, xs, ys, epochs=epochs, key=KEY, **settings).network,
         "JAX": lambda: train(params, xs, ys, np.random.default_rng(0).permuted(in_order, axis=1)),
@@ -101,14 +110,29 @@ def memory_growth() -> None:
     net, (xs, ys) = hp.init(KEY, SHAPES[0], "tanh", "tanh"), make_data(SHAPES[0])
     print()
     for epochs in (1000, 50_000):
-        hp.fit(net, xs, ys, loss="squared_error", optimizer=hp.sgd(RATE), epochs=epochs, batch_size=1, key=KEY)
+        hp.fit(
+            net,
+            xs,
+            ys,
+            loss="squared_error",
+            optimizer=hp.sgd(RATE),
+            epochs=epochs,
+            batch_size=1,
+            key=KEY,
+        )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"Peak memory after a run of {epochs:,} epochs: {peak:.0f} MB")
 
 
 if __name__ == "__main__":
     memory_growth()
-    print_head("Network", "handprop, ns per update", "JAX baseline", "FANN", "First call, s (handprop, JAX)")
+    print_head(
+        "Network",
+        "handprop, ns per update",
+        "JAX baseline",
+        "FANN",
+        "First call, s (handprop, JAX)",
+    )
     for demo in DEMOS:
         compare(*demo)
     for shape in SHAPES:

@@ -26,7 +26,9 @@ def race(contenders: dict[str, Callable[[], Any]], turns: int = 7) -> dict[str, 
         return time.perf_counter() - start, result
 
     firsts = [timed(function) for function in contenders.values()]
-    warm = np.array([[timed(function)[0] for function in contenders.values()] for _ in range(turns)])
+    warm = np.array(
+        [[timed(function)[0] for function in contenders.values()] for _ in range(turns)]
+    )
     return {
         name: Timing(first, turn, result)
         for name, (first, result), turn in zip(contenders, firsts, warm.T, strict=True)

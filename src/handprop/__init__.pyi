@@ -14,6 +14,10 @@ from .core.check_report import GradientReport
 from .core.check_slopes import check_activation
 from .core.losses import Loss, binary_cross_entropy, cross_entropy, squared_error
 from .core.network import Layer, Network, flatten, from_weights, init, unflatten
+from .research.block import apply
+from .research.curvature import gauss_newton_diagonal, input_jacobian, kfac, ntk
+from .research.per_example import PerExample, per_example
+from .research.rules import alignment, direct_feedback_alignment, feedback_alignment, sign_symmetry
 from .storage import load, save
 from .training.ensemble import fit_ensemble, stack, unstack
 from .training.fit import fit
@@ -33,11 +37,14 @@ __all__ = [
     "Layer",
     "Loss",
     "Network",
+    "PerExample",
     "Signals",
     "Trace",
     "TrainState",
     "adam",
     "adamw",
+    "alignment",
+    "apply",
     "backprop",
     "backpropagation",
     "backward",
@@ -46,22 +53,30 @@ __all__ = [
     "check_gradients",
     "cosine_schedule",
     "cross_entropy",
+    "direct_feedback_alignment",
     "elementwise",
     "evaluate",
     "exponential_schedule",
+    "feedback_alignment",
     "fit",
     "fit_ensemble",
     "flatten",
     "forward",
     "from_weights",
+    "gauss_newton_diagonal",
     "gradients",
     "init",
     "init_state",
+    "input_jacobian",
+    "kfac",
     "load",
     "loss_and_grad",
+    "ntk",
+    "per_example",
     "predict",
     "save",
     "sgd",
+    "sign_symmetry",
     "squared_error",
     "stack",
     "train_step",

@@ -27,7 +27,7 @@ def is_one_kernel(monkeypatch):
 
     def look():
         run = runs[-1]
-        program = driver._compiled(driver.run_epochs, None, run.plan)
+        program = driver.compiled(driver.run_epochs, None, run.plan)
         return "xla_cpu_small_call" in program.lower(run.state, run.job, jnp.int32(1)).as_text()
 
     return look

@@ -21,16 +21,23 @@ class FromZ:
     activation: Activation
     value: Callable[[Array, Array], Array]  # (z, y) → L
     delta: Callable[[Array, Array], Array]  # (a, y) → ∂L/∂z
+    hessian_factor: Callable[[Array, Array], Array] | None = (
+        None  # (a, y) → S, for the Hessian in z
+    )
 
 
 @dataclass(frozen=True)
 class Loss:
-    """`value(output, y)` gives the number L, and `derivative(output, y)` gives ∂L/∂output."""
+    """`value(output, y)` gives the number L, and `derivative(output, y)` gives ∂L/∂output.
+
+    For curvature, `hessian_factor(output, y)` gives a [k, out] matrix S with ∂²L/∂output² = Sᵀ S.
+    """
 
     value: Callable[[Array, Array], Array]
     derivative: Callable[[Array, Array], Array]
     name: str = "custom"
     from_z: FromZ | None = None
+    hessian_factor: Callable[[Array, Array], Array] | None = None
 
     def __post_init__(self) -> None:
         if not (callable(self.value) and callable(self.derivative)):
@@ -72,6 +79,10 @@ def squared_error_derivative(a: Array, y: Array) -> Array:
     return a - y  # ∂L/∂a = a − y
 
 
+def squared_error_factor(a: Array, y: Array) -> Array:
+    return jnp.eye(a.size, dtype=a.dtype)  # ∂²L/∂a² = I
+
+
 def binary_cross_entropy_value(a: Array, y: Array) -> Array:
     a, y = probability_pair(a, y)
     # L = −Σ y ln a + (1 − y) ln(1 − a)
@@ -81,6 +92,12 @@ def binary_cross_entropy_value(a: Array, y: Array) -> Array:
 def binary_cross_entropy_derivative(a: Array, y: Array) -> Array:
     a, y = probability_pair(a, y)
     return _times(1 - y, 1 / (1 - a)) - _times(y, 1 / a)  # ∂L/∂a = (1 − y)/(1 − a) − y/a
+
+
+def binary_cross_entropy_factor(a: Array, y: Array) -> Array:
+    a, y = probability_pair(a, y)
+    # ∂²L/∂a² = diag(y/a² + (1 − y)/(1 − a)²)
+    return jnp.diag(jnp.sqrt(_times(y, 1 / a**2) + _times(1 - y, 1 / (1 - a) ** 2)))
 
 
 def sigmoid_cross_entropy_value(z: Array, y: Array) -> Array:
@@ -94,6 +111,10 @@ def sigmoid_cross_entropy_delta(a: Array, y: Array) -> Array:
     return a - y  # ∂L/∂z = a − y
 
 
+def sigmoid_cross_entropy_factor(a: Array, y: Array) -> Array:
+    return jnp.diag(jnp.sqrt(a * (1 - a)))  # ∂²L/∂z² = diag(a (1 − a))
+
+
 def cross_entropy_value(a: Array, y: Array) -> Array:
     a, y = distribution_pair(a, y)
     return -jnp.sum(y * _log(a, y))  # L = −Σ y ln a
@@ -102,6 +123,11 @@ def cross_entropy_value(a: Array, y: Array) -> Array:
 def cross_entropy_derivative(a: Array, y: Array) -> Array:
     a, y = distribution_pair(a, y)
     return -_times(y, 1 / a)  # ∂L/∂a = −y/a
+
+
+def cross_entropy_factor(a: Array, y: Array) -> Array:
+    a, y = distribution_pair(a, y)
+    return jnp.diag(_times(jnp.sqrt(y), 1 / a))  # ∂²L/∂a² = diag(y/a²)
 
 
 def softmax_cross_entropy_value(z: Array, y: Array) -> Array:
@@ -114,18 +140,38 @@ def softmax_cross_entropy_delta(a: Array, y: Array) -> Array:
     return a * y.sum() - y  # ∂L/∂z = a − y, as Σ y = 1
 
 
-squared_error = Loss(squared_error_value, squared_error_derivative, "squared_error")
+def softmax_cross_entropy_factor(a: Array, y: Array) -> Array:
+    a, y = distribution_pair(a, y)
+    # Row k is √aₖ (eₖ − a), so that Sᵀ S = diag(a) − a aᵀ = ∂²L/∂z²
+    return jnp.sqrt(a * y.sum())[:, None] * (jnp.eye(a.size, dtype=a.dtype) - a[None])
+
+
+squared_error = Loss(
+    squared_error_value, squared_error_derivative, "squared_error", None, squared_error_factor
+)
 binary_cross_entropy = Loss(
     binary_cross_entropy_value,
     binary_cross_entropy_derivative,
     "binary_cross_entropy",
-    FromZ(ACTIVATIONS["sigmoid"], sigmoid_cross_entropy_value, sigmoid_cross_entropy_delta),
+    FromZ(
+        ACTIVATIONS["sigmoid"],
+        sigmoid_cross_entropy_value,
+        sigmoid_cross_entropy_delta,
+        sigmoid_cross_entropy_factor,
+    ),
+    binary_cross_entropy_factor,
 )
 cross_entropy = Loss(
     cross_entropy_value,
     cross_entropy_derivative,
     "cross_entropy",
-    FromZ(ACTIVATIONS["softmax"], softmax_cross_entropy_value, softmax_cross_entropy_delta),
+    FromZ(
+        ACTIVATIONS["softmax"],
+        softmax_cross_entropy_value,
+        softmax_cross_entropy_delta,
+        softmax_cross_entropy_factor,
+    ),
+    cross_entropy_factor,
 )
 LOSSES = {loss.name: loss for loss in (squared_error, binary_cross_entropy, cross_entropy)}
 

@@ -17,7 +17,7 @@ ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough
 
 
 @cache
-def _compiled(function: Callable[..., Any], in_axes: Any, plan: Plan | None = None) -> Any:
+def compiled(function: Callable[..., Any], in_axes: Any, plan: Plan | None = None) -> Any:
     if plan is not None:
         function = partial(function, plan=plan)
     is_kernel = plan is not None and plan.one_kernel
@@ -52,7 +52,7 @@ class Run:
 
     def _starting_state(self, net: Network, seed: Any, state: TrainState | None) -> TrainState:
         job, axes = self.job, self.axes
-        fresh = _compiled(first_state, axes and (0, axes.optimizer, 0))(net, job.optimizer, seed)
+        fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(net, job.optimizer, seed)
         if state is not None:
             memory = restored(state.optimizer_state, fresh.optimizer_state)
             fresh = state._replace(optimizer_state=memory)
@@ -61,20 +61,24 @@ class Run:
             return state
         if state.best is not None:
             plain = self.plan._replace(one_kernel=False)
-            return _compiled(rescored, axes and (0, axes), plain)(state, job)
+            return compiled(rescored, axes and (0, axes), plain)(state, job)
         zero: Any = np.zeros(np.shape(state.epoch), np.int32)
         worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
         return state._replace(best=Best(state.network, worst, zero, zero))
 
-    def _call(self, epochs: np.ndarray) -> Round:
+    def run(self, function: Callable[..., Any], *args: Any, in_axes: Any = None) -> Any:
+        """Call a function of the loop, compiled for this run's plan."""
         try:
-            loop = _compiled(run_epochs, self.axes and (0, self.axes, 0), self.plan)
-            return loop(self.state, self.job, epochs)
+            return compiled(function, in_axes, self.plan)(*args)
         except jax.errors.JaxRuntimeError:
             if not self.plan.one_kernel:
                 raise
         self.plan = self.plan._replace(one_kernel=False)  # it is experimental: XLA may refuse it
-        return self._call(epochs)
+        return self.run(function, *args, in_axes=in_axes)
+
+    def _call(self, epochs: np.ndarray) -> Round:
+        in_axes = self.axes and (0, self.axes, 0)
+        return self.run(run_epochs, self.state, self.job, epochs, in_axes=in_axes)
 
     def advance(self, epochs: int) -> None:
         if self.stopped.all():

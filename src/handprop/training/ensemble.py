@@ -134,7 +134,9 @@ def fit_ensemble(
     with on_every_core() as each:
         for _ in rounds(runs, epochs, each):
             if all(run.diverged.all() for run in runs):
-                raise DivergenceError.at(f"every member by epoch {_gather(runs).state.epoch.max()}")
+                raise DivergenceError.at(
+                    f"epoch {_gather(runs).state.epoch.max()} or before, in every member"
+                )
             if callback and asks_to_stop(callback(_gather(runs, keep_best))):
                 break
     result = _gather(runs, keep_best)

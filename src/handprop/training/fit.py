@@ -22,17 +22,18 @@ from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult, asks_to_stop
 from handprop.training.rows import Transform, prepare
 from handprop.training.step import TrainState
+from handprop.training.stream import Batches, Stream, StreamRun
 
 
 def fit(
     net: Network,
-    xs: ArrayLike,
-    ys: ArrayLike,
+    xs: ArrayLike | Batches,
+    ys: ArrayLike | None = None,
     *,
     loss: str | Loss,
     optimizer: Optimizer,
     epochs: int,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     key: Array | None = None,
     shuffle: bool = True,
     weights: ArrayLike | None = None,
@@ -50,6 +51,9 @@ def fit(
     """Train a network with `train_step`, and return its weights, history and state.
 
     Args:
+        xs, ys: the rows. Or, with no `ys`, an iterable of (xs, ys) batches or a function that
+            returns one for each epoch. Those are taken in the order they come.
+        batch_size: 32 by default, or for an iterable the size of its first batch.
         key: the randomness for shuffling and dropout. Without either, no key is needed.
         weights: how much each row counts, relative to the rest. Rows of weight 0 are skipped.
         dropout: the share of each hidden layer's units to drop, anew for every row.
@@ -72,13 +76,23 @@ def fit(
         raise ValueError("this network is a stack of networks: train it with fit_ensemble")
     expect_runnable(net, xs, epochs, state)
     losses = look_up_losses(net, loss, validation_loss)
+    stream = None
+    if ys is None:
+        if weights is not None:
+            raise ValueError("weights need xs and ys as arrays, not an iterable of batches")
+        stream, shuffle = Stream(xs, epochs), False
+        xs, ys = stream.first
+    expect_key(key, state, shuffle, dropout)
     rows = prepare(net, losses[0], transform, (xs, ys, weights))
     held_out = None if validation is None else prepare(net, losses[1], transform, validation)
+    if batch_size is None:
+        batch_size = int(rows.count) if stream else 32
     job = make_job(
         rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
     )
-    expect_key(key, state, shuffle, dropout)
-    run = Run(net, seed_of(key), state, job, make_plan(net, job, losses, shuffle, int(rows.count)))
+    plan = make_plan(net, job, losses, shuffle, batch_size if stream else int(rows.count))
+    start = net, seed_of(key), state, job, plan
+    run = StreamRun(stream, *start) if stream else Run(*start)
 
     def result() -> FitResult:
         return FitResult.of(run.state, run.history(), keep_best)

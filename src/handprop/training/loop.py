@@ -65,13 +65,11 @@ def run_epochs(state: TrainState, job: Job, epochs: Array, plan: Plan) -> Round:
         return going if done.state.best is None else going & (done.state.best.waited < job.patience)
 
     def epoch(done: Round) -> Round:
-        state, loss = _train_one_epoch(done.state, job, plan)
-        entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
-        if job.validation is not None:
-            entry["validation_loss"] = validation_loss(state.network, job, plan.validation_loss)
-            state = _keep_best(state, entry["validation_loss"])
+        size = jnp.minimum(job.batch_size, job.rows.count)
+        state, total = train_on_rows(done.state, job, size, plan)
+        state, entry = finish_epoch(state, job, total / job.rows.count.astype(total.dtype), plan)
         history = jax.tree.map(lambda all_, new: all_.at[done.epochs].set(new), done.history, entry)
-        return Round(state, done.epochs + 1, ~jnp.isfinite(loss), history)
+        return Round(state, done.epochs + 1, ~jnp.isfinite(entry["loss"]), history)
 
     blank = jax.tree.map(
         lambda entry: jnp.zeros((plan.capacity, *entry.shape), entry.dtype),
@@ -93,9 +91,9 @@ def sum_dtype(net: Network) -> jnp.dtype:
     return jnp.dtype(net.dtype if net.dtype.itemsize >= 4 else jnp.float32)
 
 
-def _train_one_epoch(state: TrainState, job: Job, plan: Plan) -> tuple[TrainState, Array]:
+def train_on_rows(state: TrainState, job: Job, size: Array, plan: Plan) -> tuple[TrainState, Array]:
+    """Go once through the job's rows, `size` at a time. Also returns the sum of their losses."""
     count = job.rows.count
-    size = jnp.minimum(job.batch_size, count)
     length = -(-len(job.rows.xs) // plan.width) * plan.width
     if plan.shuffle:
         order = shuffled(state.seed, state.epoch, count, length)
@@ -104,8 +102,19 @@ def _train_one_epoch(state: TrainState, job: Job, plan: Plan) -> tuple[TrainStat
     steps = partial(_run_steps, plan=plan)
     arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
     moved, losses = kernel.call(steps, *arguments) if plan.one_kernel else steps(*arguments)
-    mean = losses.sum() * size.astype(losses.dtype) / count.astype(losses.dtype)
-    return moved._replace(epoch=state.epoch + 1, best=state.best), mean
+    return moved._replace(best=state.best), losses.sum() * size.astype(losses.dtype)
+
+
+def finish_epoch(
+    state: TrainState, job: Job, loss: Array, plan: Plan
+) -> tuple[TrainState, dict[str, Any]]:
+    """Count the epoch, validate, and make its entry for the history."""
+    state = state._replace(epoch=state.epoch + 1)
+    entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
+    if job.validation is not None:
+        entry["validation_loss"] = validation_loss(state.network, job, plan.validation_loss)
+        state = _keep_best(state, entry["validation_loss"])
+    return state, entry
 
 
 def _run_steps(

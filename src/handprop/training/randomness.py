@@ -50,15 +50,16 @@ def shuffled(seed: Array, epoch: Array, count: Array, length: int) -> Array:
     traced, so that one compiled program serves many row counts.
     """
     n = count.astype(jnp.uint32)
-    keys = _bits(_stream(seed, SHUFFLE, epoch), jnp.arange(2 * ROUNDS)).reshape(2, ROUNDS)
-    pivots, coins = keys[0] % n, keys[1]
+    keys = _bits(_stream(seed, SHUFFLE, epoch), jnp.arange(3 * ROUNDS)).reshape(3, ROUNDS)
+    pivots, factors, offsets = keys[0] % n, keys[1] | 1, keys[2]
 
     def swap_or_not(i: Array, x: Array) -> Array:
         partner = jnp.where(pivots[i] >= x, pivots[i] - x, pivots[i] + n - x)
-        return jnp.where(_mix(jnp.maximum(x, partner) + coins[i]) >> 31 == 1, partner, x)
+        coin = (jnp.maximum(x, partner) * factors[i] + offsets[i]) >> 31  # multiply-shift hashing
+        return jnp.where(coin == 1, partner, x)
 
     start = jnp.minimum(jnp.arange(length, dtype=jnp.uint32), n - 1)
-    return lax.fori_loop(0, ROUNDS, swap_or_not, start).astype(jnp.int32)
+    return lax.fori_loop(0, ROUNDS, swap_or_not, start, unroll=2).astype(jnp.int32)
 
 
 def dropout_mask(

@@ -1,0 +1,1 @@
+"""What an open backward pass gives: per-example statistics, curvature and other learning rules."""

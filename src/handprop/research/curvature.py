@@ -1,0 +1,154 @@
+"""Jacobians, kernels and curvature: other vectors, sent through the same backward pass."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core.backprop import Signals, Trace, backward
+from handprop.core.batch import batch_forward, checked_batch, checked_inputs
+from handprop.core.checks import as_numbers
+from handprop.core.losses import Loss
+from handprop.core.network import Network
+from handprop.research.memory import expect_room
+from handprop.research.per_example import mean_squares
+
+
+class KroneckerFactors(NamedTuple):
+    """A layer's Gauss-Newton block is about kron(deltas, inputs), for [W b] flattened by rows."""
+
+    inputs: Array  # [in + 1, in + 1]: the mean of x xᵀ, where x ends in a 1 for the bias
+    deltas: Array  # [out, out]: the mean of Σ δ δᵀ
+
+
+def _send(net: Network, trace: Trace, vectors: Array, is_delta: bool) -> Signals:
+    """Send [batch, k, out] vectors back, from the last z or from the output."""
+
+    def one(trace: Trace, vector: Array) -> Signals:
+        return backward(net, trace, delta=vector) if is_delta else backward(net, trace, vector)
+
+    return jax.vmap(jax.vmap(one, (None, 0)))(trace, vectors)
+
+
+def _send_units(net: Network, xs: Array, is_delta: bool) -> tuple[Trace, Signals]:
+    """Send each output's unit vector, which gives one row of a Jacobian."""
+    trace, outputs = batch_forward(net, xs), net.sizes[-1]
+    units = jnp.broadcast_to(jnp.eye(outputs, dtype=net.dtype), (len(xs), outputs, outputs))
+    return trace, _send(net, trace, units, is_delta)
+
+
+def _expect_room_for_deltas(net: Network, rows: int) -> None:
+    expect_room("the deltas", (rows, net.sizes[-1], sum(net.sizes[1:])), net.dtype)
+
+
+def input_jacobian(net: Network, xs: ArrayLike) -> Array:
+    """∂output/∂x: [batch, out, in] for a batch, or [out, in] for one sample."""
+    rows = as_numbers(xs, "the input")
+    if rows.ndim == 1:
+        return input_jacobian(net, rows[None])[0]
+    rows = checked_inputs(net, rows)
+    expect_room("the Jacobians", (len(rows), net.sizes[-1], net.sizes[0]), net.dtype)
+    _expect_room_for_deltas(net, len(rows))
+    return _input_jacobian(net, rows)
+
+
+@jax.jit
+def _input_jacobian(net: Network, xs: Array) -> Array:
+    return _send_units(net, xs, is_delta=False)[1].input
+
+
+def ntk(net: Network, xs1: ArrayLike, xs2: ArrayLike | None = None) -> Array:
+    """The empirical neural tangent kernel J₁ J₂ᵀ, where J = ∂z/∂θ for the last layer's z.
+
+    Its shape is [batch1, batch2, out, out]. With no `xs2`, it is that of `xs1` with itself.
+    """
+    first, second = (checked_inputs(net, xs) for xs in (xs1, xs1 if xs2 is None else xs2))
+    expect_room("the kernel", (len(first), len(second), net.sizes[-1], net.sizes[-1]), net.dtype)
+    _expect_room_for_deltas(net, len(first) + len(second))
+    return _ntk(net, first, second)
+
+
+@jax.jit
+def _ntk(net: Network, xs1: Array, xs2: Array) -> Array:
+    (trace1, signals1), (trace2, signals2) = (_send_units(net, xs, True) for xs in (xs1, xs2))
+    kernel = jnp.zeros((), net.dtype)
+    for i, (step1, step2) in enumerate(zip(trace1.layers, trace2.layers, strict=True)):
+        deltas = jnp.einsum("nju,mku->njmk", signals1.deltas[i], signals2.deltas[i])
+        kernel += deltas * (step1.input @ step2.input.T + 1)[:, None, :, None]  # (δ·δ')(x·x' + 1)
+    return kernel.swapaxes(1, 2)
+
+
+def gauss_newton_diagonal(
+    net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss
+) -> Network:
+    """The exact diagonal of the mean of Jᵀ H J, shaped like the network.
+
+    H is the loss's Hessian in the output, or in z for a cross-entropy after its own activation.
+    """
+    return _diagonal(net, *_checked(net, xs, ys, loss))
+
+
+@partial(jax.jit, static_argnames="loss")
+def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss) -> Network:
+    trace, deltas = _send_hessian_factor(net, xs, ys, loss, None)
+    return mean_squares(net, trace, tuple(jnp.sum(delta**2, axis=1) for delta in deltas))
+
+
+def kfac(
+    net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss, key: Array | None = None
+) -> tuple[KroneckerFactors, ...]:
+    """Each layer's Kronecker factors of the Gauss-Newton matrix (Martens and Grosse, 2015).
+
+    They are exact, at one backward pass per output. With a key, one random vector per row stands
+    in for those, and the `deltas` factor is an unbiased estimate.
+    """
+    sizes = np.array(net.sizes, object)
+    expect_room("the factors", (int(sum((sizes[:-1] + 1) ** 2 + sizes[1:] ** 2)),), net.dtype)
+    return _kfac(net, *_checked(net, xs, ys, loss), key)
+
+
+@partial(jax.jit, static_argnames="loss")
+def _kfac(
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None
+) -> tuple[KroneckerFactors, ...]:
+    def moment(vectors: Array) -> Array:
+        return jnp.einsum("...i,...j->ij", vectors / len(xs), vectors)
+
+    trace, deltas = _send_hessian_factor(net, xs, ys, loss, key)
+    inputs = (jnp.pad(step.input, ((0, 0), (0, 1)), constant_values=1) for step in trace.layers)
+    return tuple(
+        KroneckerFactors(moment(x), moment(d)) for x, d in zip(inputs, deltas, strict=True)
+    )
+
+
+def _checked(
+    net: Network, xs: ArrayLike, ys: ArrayLike, loss: str | Loss
+) -> tuple[Array, Array, Loss]:
+    inputs, targets, loss = checked_batch(net, xs, ys, loss)
+    _expect_room_for_deltas(net, len(inputs))
+    return inputs, targets, loss
+
+
+def _send_hessian_factor(
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None
+) -> tuple[Trace, tuple[Array, ...]]:
+    """With H = Sᵀ S, Jᵀ H J is the sum of the squared gradients that the rows of S give."""
+    from_z = loss.after(net.layers[-1].activation)
+    factor = (from_z or loss).hessian_factor
+    if factor is None:
+        raise ValueError(
+            "curvature needs the loss's Hessian H: give Loss(..., hessian_factor=f), where"
+            " f(output, y) is a [k, out] matrix S with H = S.T @ S"
+        )
+    trace = batch_forward(net, xs)
+    vectors = jax.vmap(lambda a, y: factor(a, loss.target(y, a)))(trace.output, ys)
+    if vectors.ndim != 3:
+        raise ValueError(f"hessian_factor must give a [k, out] matrix, not {vectors.shape[1:]}")
+    if key is not None:
+        signs = jax.random.rademacher(key, vectors.shape[:2], vectors.dtype)
+        vectors = jnp.sum(signs[:, :, None] * vectors, axis=1, keepdims=True)
+    return trace, _send(net, trace, vectors, is_delta=from_z is not None).deltas

@@ -43,12 +43,18 @@ def test_frames_with_text_and_gaps_and_the_command_line_give_one_model(shop_file
     from_polars = HandpropClassifier(**SMALL).fit(polars.drop("bought"), polars["bought"])
     options = "--target bought --layers 8 --epochs 30 --members 1 --bins 0 --test-fraction 0"
     handprop("train", shop_file, *options.split())
-    for other in (from_polars, HandpropClassifier.load("shop.safetensors"), pickle.loads(pickle.dumps(ours))):
+    for other in (
+        from_polars,
+        HandpropClassifier.load("shop.safetensors"),
+        pickle.loads(pickle.dumps(ours)),
+    ):
         np.testing.assert_array_equal(other.predict_proba(polars), expected)
         assert other.classes_.tolist() == ["no", "yes"]
 
     ours.save("saved")
-    printed = [float(row["probability_yes"]) for row in handprop("predict", "saved", shop_file).rows()]
+    printed = [
+        float(row["probability_yes"]) for row in handprop("predict", "saved", shop_file).rows()
+    ]
     np.testing.assert_allclose(printed, expected[:, 1], atol=1e-6)
     assert handprop("evaluate", "saved", shop_file, "--json").json()["rows"] == 120
     with pytest.raises(ValueError, match="can regress"):
@@ -57,7 +63,9 @@ def test_frames_with_text_and_gaps_and_the_command_line_give_one_model(shop_file
 
 def test_the_networks_come_out_as_ordinary_ones(shop_file):
     frame = pd.read_csv(shop_file)
-    model = HandpropClassifier(**SMALL | {"members": 3}).fit(frame.drop(columns="bought"), frame["bought"])
+    model = HandpropClassifier(**SMALL | {"members": 3}).fit(
+        frame.drop(columns="bought"), frame["bought"]
+    )
     inputs = model.model_.encode(frame)
     mean = np.mean([hp.predict(net, inputs) for net in model.networks_], axis=0)
     np.testing.assert_allclose(mean, model.predict_proba(frame), atol=1e-5)
@@ -66,7 +74,9 @@ def test_the_networks_come_out_as_ordinary_ones(shop_file):
 def test_a_grid_search_over_a_pipeline_and_changing_row_counts_compile_little(compilations):
     xs = np.random.default_rng(0).normal(size=(150, 7))
     pipeline = make_pipeline(StandardScaler(), HandpropRegressor(**SMALL))
-    search = GridSearchCV(pipeline, {"handpropregressor__rate": [1e-5, 1e-2]}, cv=2).fit(xs, xs[:, 0])
+    search = GridSearchCV(pipeline, {"handpropregressor__rate": [1e-5, 1e-2]}, cv=2).fit(
+        xs, xs[:, 0]
+    )
     assert search.best_params_ == {"handpropregressor__rate": 1e-2}
     for rows in range(1, 150, 7):
         assert search.predict(xs[:rows]).shape == (rows,)

@@ -17,7 +17,9 @@ def use(handprop, tmp_path):
     def run(command, content, *options, trained_on=None, target="bought"):
         if not Path("m").exists():
             write(tmp_path / "shop.csv", trained_on or as_csv(ROWS))
-            assert handprop("train", "shop.csv", "--target", target, "--out", "m", *QUICK).status == 0
+            assert (
+                handprop("train", "shop.csv", "--target", target, "--out", "m", *QUICK).status == 0
+            )
         return handprop(command, "m", write(tmp_path / "new.csv", content), *options)
 
     return run
@@ -30,8 +32,13 @@ def yes(outcome):
 def test_columns_match_by_name_and_a_row_alone_gets_the_same_answer(use, monkeypatch):
     whole = use("predict", as_csv(ROWS))
     assert list(whole.rows()[0]) == ["prediction", "probability_no", "probability_yes"]
-    assert np.mean([r["prediction"] == row[-1] for r, row in zip(whole.rows(), ROWS, strict=True)]) > 0.8
-    shuffled = as_csv([["x", *row[3::-1]] for row in ROWS], ["extra", "Joined", "TOWN ", "año", "size"])
+    assert (
+        np.mean([r["prediction"] == row[-1] for r, row in zip(whole.rows(), ROWS, strict=True)])
+        > 0.8
+    )
+    shuffled = as_csv(
+        [["x", *row[3::-1]] for row in ROWS], ["extra", "Joined", "TOWN ", "año", "size"]
+    )
     monkeypatch.setattr(reading, "PART_CHARACTERS", 500)
     np.testing.assert_allclose(yes(use("predict", shuffled)), yes(whole), atol=1e-5)
     np.testing.assert_allclose(yes(use("predict", as_csv(ROWS[5:6]))), yes(whole)[5], atol=1e-5)
@@ -46,17 +53,23 @@ def test_a_model_without_names_matches_by_position_with_or_without_the_target(us
 
 
 def test_surprises_are_counted_and_faults_are_named(use):
-    outcome = use("predict", as_csv([[1e30, "", "Paris", "", ""], ["", 2000, "Paris", "", ""], ROWS[0]]))
+    outcome = use(
+        "predict", as_csv([[1e30, "", "Paris", "", ""], ["", 2000, "Paris", "", ""], ROWS[0]])
+    )
     assert np.isfinite(yes(outcome)).all()
     assert "2 rows hold a category that training never saw" in outcome.err
     assert "1 rows hold a number far outside" in outcome.err
     assert "needs the column 'size'" in use("predict", as_csv([ROWS[0][1:]], NAMES[1:])).err
-    assert "line 2: column 'size' holds 'big'" in use("predict", as_csv([["big", *ROWS[0][1:]]])).err
+    assert (
+        "line 2: column 'size' holds 'big'" in use("predict", as_csv([["big", *ROWS[0][1:]]])).err
+    )
 
 
 def test_the_model_remembers_how_dates_are_written(use):
     rows = [[*row[:3], row[3].strftime("%d/%m/%Y"), row[4]] for row in ROWS]
-    ambiguous = use("predict", as_csv([[11, 2000, "Bern", "02/01/2021", ""]]), trained_on=as_csv(rows))
+    ambiguous = use(
+        "predict", as_csv([[11, 2000, "Bern", "02/01/2021", ""]]), trained_on=as_csv(rows)
+    )
     assert ambiguous.rows() == use("predict", as_csv([[11, 2000, "Bern", "2021-01-02", ""]])).rows()
 
 
@@ -67,11 +80,20 @@ def test_a_threshold_moves_the_answers(use):
 
 def test_users_text_stays_text(use):
     labels = {"yes": "=1+1", "no": "\x1b[31mno"}
-    content = as_csv([[*row[:4], labels[row[4]]] for row in ROWS], ['a"); DROP TABLE cells; --', *NAMES[1:]])
+    content = as_csv(
+        [[*row[:4], labels[row[4]]] for row in ROWS], ['a"); DROP TABLE cells; --', *NAMES[1:]]
+    )
     assert "\x1b" not in use("evaluate", content, trained_on=content).out
     assert {row["prediction"] for row in use("predict", content).rows()} == {"'=1+1", "\\x1b[31mno"}
-    ids = as_csv([[i, 1, 2000, "Bern", ""] for i in ("007", "-5", "@cmd")], ["id", 'a"); DROP TABLE cells; --', *NAMES[1:4]])
-    assert [row["id"] for row in use("predict", ids, "--keep", "id").rows()] == ["007", "-5", "'@cmd"]
+    ids = as_csv(
+        [[i, 1, 2000, "Bern", ""] for i in ("007", "-5", "@cmd")],
+        ["id", 'a"); DROP TABLE cells; --', *NAMES[1:4]],
+    )
+    assert [row["id"] for row in use("predict", ids, "--keep", "id").rows()] == [
+        "007",
+        "-5",
+        "'@cmd",
+    ]
 
 
 def test_evaluate_agrees_with_predict_and_names_unknown_labels(use):

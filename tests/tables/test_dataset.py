@@ -53,7 +53,9 @@ def test_what_a_column_means(name, values, decision):
 
 def test_a_type_overrides_the_decision():
     columns = {"n": np.arange(N), "zip": np.arange(N) % 5, "age": ["old", *map(str, Z[1:])]}
-    data = dataset(columns, types={"n": "number", "zip": "category", "age": "number", "x": "ignore"})
+    data = dataset(
+        columns, types={"n": "number", "zip": "category", "age": "number", "x": "ignore"}
+    )
     assert [column.kind for column in data.features] == ["number", "category", "number"]
     assert np.isnan(data.features[2].data).sum() == 1
 
@@ -90,7 +92,11 @@ def test_a_split_is_stratified_and_keeps_a_lone_member_for_training(seed):
     [
         ({"patient_id": np.arange(N) // 5}, {}, "repeating id"),
         ({"farm": np.arange(N) // 5}, {"group": "farm"}, "same 'farm'"),
-        ({"x": np.repeat(X[:80], 5), "z": np.repeat(Z[:80], 5), "n": np.arange(N)}, {}, "320 duplicate"),
+        (
+            {"x": np.repeat(X[:80], 5), "z": np.repeat(Z[:80], 5), "n": np.arange(N)},
+            {},
+            "320 duplicate",
+        ),
     ],
 )
 def test_rows_that_belong_together_stay_together(columns, roles, said):
@@ -124,9 +130,17 @@ def test_a_forecast_sees_the_calendar_but_no_count_of_days():
 
 def test_held_out_rows_touch_nothing():
     def posed(z, word):
-        columns = {"z": np.where(is_held, z, Z), "w": np.where(is_held, word, np.where(X > 0, "p", "q"))}
+        columns = {
+            "z": np.where(is_held, z, Z),
+            "w": np.where(is_held, word, np.where(X > 0, "p", "q")),
+        }
         problem = pose(dataset(columns), np.flatnonzero(~is_held), Settings())
-        return problem.schema.encodings, problem.schema.target, problem.matrix.tolist(), problem.settings
+        return (
+            problem.schema.encodings,
+            problem.schema.target,
+            problem.matrix.tolist(),
+            problem.settings,
+        )
 
     is_held = np.arange(N) % 5 == 0
     assert posed(Z, "p") == posed(1e9 * Z, "new") == posed(np.nan, "")

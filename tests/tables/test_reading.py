@@ -24,7 +24,12 @@ CLEAN = as_csv(ROWS)
 def meaning(table):
     columns = [read_column(table, i) for i in range(len(table.names))]
     return [
-        (c.kind, [c.data.keys[i] for i in c.data.codes] if c.kind == "category" else str(c.data.tolist()))
+        (
+            c.kind,
+            [c.data.keys[i] for i in c.data.codes]
+            if c.kind == "category"
+            else str(c.data.tolist()),
+        )
         for c in columns
     ]
 
@@ -57,7 +62,9 @@ VARIANTS = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
     "no last line end": CLEAN.rstrip(),
     "spaces around cells": as_csv([[f" {cell} " for cell in row] for row in ROWS]),
-    "a space after each comma": as_csv(ROWS, delimiter="|").replace("Oslo, NO", '"Oslo, NO"').replace("|", ", "),
+    "a space after each comma": as_csv(ROWS, delimiter="|")
+    .replace("Oslo, NO", '"Oslo, NO"')
+    .replace("|", ", "),
     "empty rows": "\n\n" + CLEAN.replace("\n", "\n  \n,,,,\n\n", 5) + ",,,,\n",
     "a title": "Shop data, 2024\nExported by: me\n\n" + CLEAN,
     "a padded title": "Shop data;;;;\n;;;;\n" + decimal_commas(delimiter=";"),
@@ -66,12 +73,22 @@ VARIANTS = {
     "a code fence": f"```csv\n{CLEAN}```\n",
     "upper case": CLEAN.upper(),
     "mixed case": CLEAN.replace("yes", "Yes ", 3),
-    **{f"missing as {w}": changed(1, lambda year, w=w: year or w) for w in ("NA", "?", "-", "NULL")},
+    **{
+        f"missing as {w}": changed(1, lambda year, w=w: year or w) for w in ("NA", "?", "-", "NULL")
+    },
     "whole numbers as floats": changed(1, lambda year: year and float(year)),
     "currency": changed(0, "${}".format),
     **{
         f"dates as {form}": changed(3, lambda date, form=form: date.strftime(form))
-        for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:00:00Z")
+        for form in (
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y",
+            "%Y/%m/%d",
+            "%d %b %Y",
+            "%B %d, %Y",
+            "%Y-%m-%dT00:00:00Z",
+        )
     },
 }
 
@@ -85,7 +102,12 @@ def test_a_variant_reads_like_the_clean_file(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", [as_csv(ROWS, None), "A title\n" + as_csv(ROWS, None), decimal_commas(names=None, delimiter=";")]
+    "content",
+    [
+        as_csv(ROWS, None),
+        "A title\n" + as_csv(ROWS, None),
+        decimal_commas(names=None, delimiter=";"),
+    ],
 )
 def test_columns_without_a_header_are_numbered(content, tmp_path):
     assert read(tmp_path, content) == (list("12345"), read(tmp_path, CLEAN)[1])
@@ -109,7 +131,9 @@ def test_headers(content, names, tmp_path):
 
 def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
     path, expected = write(tmp_path / "clean.csv", CLEAN), read(tmp_path, CLEAN)[1]
-    duckdb.execute(f"COPY (FROM '{path}') TO '{tmp_path}/clean.parquet'").fetchall()
+    duckdb.execute(
+        f"COPY (FROM read_csv('{path}', types = {{bought: 'TEXT'}})) TO '{tmp_path}/clean.parquet'"
+    ).fetchall()
     assert read(tmp_path, (tmp_path / "clean.parquet").read_bytes())[1] == expected
     frames = [
         pd.read_csv(path),
@@ -127,7 +151,10 @@ def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
         ("", "empty"),
         (b"PK\x03\x04\x14\0\0\0", "not text"),
         (b"PAR1 and no more", "Parquet"),
-        ("Title\n\n" + CLEAN.replace(f"\n{ROWS[7][0]},", "\nten,"), "line 11: column 'size' holds 'ten'.*--type"),
+        (
+            "Title\n\n" + CLEAN.replace(f"\n{ROWS[7][0]},", "\nten,"),
+            "line 11: column 'size' holds 'ten'.*--type",
+        ),
         (CLEAN.replace(f"\n{ROWS[7][0]},", "\n-inf,"), "line 9: column 'size' holds '-inf'"),
         (CLEAN.replace(f"\n{ROWS[7][0]},", "\n"), "line 9 has 4 cells"),
         ("1,2\n" + "1,2,3\n" * 5, "line 1 has 2 cells"),
@@ -136,7 +163,10 @@ def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
         ('x,y\n"1,234",1\n"2,500",0\n', "line 2.*'1,234'.*--decimal"),
         ("x,y\n01/02/2024,1\n03/04/2024,0\n", "line 2.*--dates"),
         ("x,y\n13/02/2024,1\n02/13/2024,0\n", "both day-first and month-first"),
-        ("x,y\n2024-01-01,1\n2024-01-02,1\n2024-02-30,0\n", "line 4.*'2024-02-30' instead of a date"),
+        (
+            "x,y\n2024-01-01,1\n2024-01-02,1\n2024-02-30,0\n",
+            "line 4.*'2024-02-30' instead of a date",
+        ),
         (",".join(["1"] * 20_001), "limit is 20,000"),
     ],
     ids=lambda value: repr(value)[-30:],
@@ -175,7 +205,9 @@ def test_duckdbs_numbers_agree_with_the_rule_for_cells(decimal, tmp_path):
     random = np.random.default_rng(0)
     pieces = [*"0123456789" * 2, *"..,,+-e _$%x", "000", "inf", "nan"]
     cells = ["".join(random.choice(pieces, random.integers(1, 7))) for _ in range(4000)]
-    path = write(tmp_path / "t.csv", as_csv([[cell, 1] for cell in cells], NAMES[:2], delimiter=";"))
+    path = write(
+        tmp_path / "t.csv", as_csv([[cell, 1] for cell in cells], NAMES[:2], delimiter=";")
+    )
     with read_table(path, Hints(header=True, decimal=decimal)) as table:
         found = table.numbers(0).values
     expected = np.array([parse_number(cell, decimal) for cell in cells], float)

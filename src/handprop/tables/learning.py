@@ -115,7 +115,7 @@ def _train(
         batch_size=settings.batch_size,
         key=np.array([[settings.seed, member] for member in members], np.uint32),  # type: ignore[arg-type]
         weights=weights,
-        dropout=settings.dropout,
+        dropout=settings.dropout or None,
         validation=validation,
         validation_loss=validation_loss,
         transform=problem.schema.expansion,

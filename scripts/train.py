@@ -3,7 +3,7 @@
 
 import sys
 
-from handprop.cli import main
+from handprop.cli import exit_with
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    exit_with(["train", *sys.argv[1:]])

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import handprop as hp
 from handprop.sklearn import HandpropClassifier, HandpropRegressor
 
-SMALL = {"layers": (8,), "epochs": 30, "members": 1, "bins": 0}
+SMALL = {"layers": (8,), "epochs": 30, "members": 1, "bins": 0, "dropout": 0}
 RANDOMISED = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
     "with shuffled batches, a weight is not the same as repeated rows",
@@ -24,7 +24,7 @@ RANDOMISED = dict.fromkeys(
     [HandpropClassifier(**SMALL), HandpropRegressor(**SMALL)],
     expected_failed_checks=lambda _: RANDOMISED,
 )
-@pytest.mark.filterwarnings("ignore:left out .* which look like ids")
+@pytest.mark.filterwarnings("ignore:left out .* name it in types")
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -41,7 +41,9 @@ def test_frames_with_text_and_gaps_and_the_command_line_give_one_model(shop_file
     assert ours.score(frame, frame["bought"]) > 0.85
     polars = pl.read_csv(shop_file)
     from_polars = HandpropClassifier(**SMALL).fit(polars.drop("bought"), polars["bought"])
-    options = "--target bought --layers 8 --epochs 30 --members 1 --bins 0 --test-fraction 0"
+    options = (
+        "--target bought --layers 8 --epochs 30 --members 1 --bins 0 --dropout 0 --test-fraction 0"
+    )
     handprop("train", shop_file, *options.split())
     for other in (
         from_polars,
@@ -91,3 +93,12 @@ def test_labels_keep_their_type_and_case(tmp_path):
         answers = HandpropClassifier.load(tmp_path / "m").predict(xs)
         assert answers.dtype == ys.dtype
         assert np.mean(answers == ys) > 0.85
+
+
+def test_a_column_that_is_left_out_is_announced_and_can_be_kept():
+    xs = np.column_stack([np.arange(60), np.random.default_rng(0).normal(size=60)])
+    with pytest.warns(UserWarning, match="left out '1: a row id'"):
+        HandpropRegressor(**SMALL).fit(xs, xs[:, 0])
+    assert (
+        HandpropRegressor(**SMALL, types={0: "number"}).fit(xs, xs[:, 0]).score(xs, xs[:, 0]) > 0.8
+    )

@@ -12,8 +12,12 @@ import handprop as hp
 
 PUBLISHED, RUNS, EPOCHS, LOSS = 0.9542, 3, 30, "squared_error"
 
+
+def score(test: tuple[jax.Array, jax.Array], net: hp.Network) -> dict[str, jax.Array | None]:
+    return {"accuracy": hp.evaluate(net, *test, loss=LOSS).accuracy}
+
+
 xs, ys = (array[:50_000] for array in mnist.read("train"))
-test = mnist.read("test")
 normal = np.random.default_rng(0).standard_normal
 nets = [
     hp.from_weights(
@@ -30,7 +34,7 @@ result = hp.fit_ensemble(
     epochs=EPOCHS,
     batch_size=10,
     key=jax.random.key(0),
-    record=lambda net: {"accuracy": hp.evaluate(net, *test, loss=LOSS).accuracy},
+    record=jax.tree_util.Partial(score, mnist.read("test")),
 )
 accuracy = result.history["accuracy"]
 for run, curve in enumerate(accuracy, 1):

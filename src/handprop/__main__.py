@@ -1,5 +1,3 @@
-import sys
+from handprop.cli import exit_with
 
-from handprop.cli import main
-
-sys.exit(main())
+exit_with()

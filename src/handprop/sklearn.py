@@ -58,11 +58,11 @@ class _Estimator(BaseEstimator):
         bins: int | None = None,
         scaling: str | None = None,
         validation_fraction: float | None = None,
-        types: Mapping[str, str] | None = None,
+        types: Mapping[str | int, str] | None = None,
         group: str | None = None,
         time: str | None = None,
         decimal: str | None = None,
-        day_first: bool | None = None,
+        dates: str | None = None,
         random_state: Any = 0,
     ) -> None:
         _store(self, locals())
@@ -98,7 +98,9 @@ class _Estimator(BaseEstimator):
         if model.has_header:
             estimator.feature_names_in_ = np.array([e.name for e in model.encodings], object)
         if task == "classify":
-            estimator.classes_ = np.array(model.target.classes)
+            estimator.classes_, target = np.array(model.target.classes), model.target
+            if target.positive is not None:  # as a parameter, it is for classes_[1]
+                estimator.threshold = target.threshold if target.positive else 1 - target.threshold
         return estimator
 
     def _table(self, X: Any, is_fit: bool = False) -> Frame:
@@ -110,7 +112,7 @@ class _Estimator(BaseEstimator):
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
         usual = None if is_fit else self.model_.decimal
-        table = Frame(X, Conventions(self.decimal or usual, self.day_first))
+        table = Frame(X, Conventions(self.decimal, usual, dates=self.dates))
         if is_fit or not (table.has_header and self.model_.has_header):  # else names are matched
             validate_data(self, X, reset=is_fit, skip_check_array=True)
         return table
@@ -124,16 +126,22 @@ class _Estimator(BaseEstimator):
         check_consistent_length(range(table.rows), answers.values)
         if weights is not None:
             weights = checked_weights(np.asarray(weights), table.rows, np.dtype(np.float32))
-        roles = Roles(self.types or {}, self.group, self.time)
+        types = {
+            name if isinstance(name, str) else table.names[name]: kind
+            for name, kind in (self.types or {}).items()
+        }
+        roles = Roles(types, self.group, self.time)
         data = gather(table, answers, roles, lambda _: None, weights=weights)
-        if ids := [
-            name
-            for name, why in data.left_out.items()
-            if name not in {*roles.types, self.group, self.time}
+        problem = pose(data, data.rows, wishes, class_weight)
+        expected = {"constant", "empty", "as asked", ""}
+        if lost := [
+            f"{e.name}: {e.reason}"
+            for e in problem.schema.encodings
+            if e.reason not in expected and e.name not in (self.group, self.time)
         ]:
-            message = f"left out {some(ids)}, which look like ids. To use them, name them in types="
+            message = f"left out {some(lost)}. To use or to ignore a column, name it in types="
             warnings.warn(message, UserWarning, stacklevel=3)
-        return learn(pose(data, data.rows, wishes, class_weight))
+        return learn(problem)
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -189,11 +197,11 @@ class HandpropClassifier(ClassifierMixin, _Estimator):
         bins: int | None = None,
         scaling: str | None = None,
         validation_fraction: float | None = None,
-        types: Mapping[str, str] | None = None,
+        types: Mapping[str | int, str] | None = None,
         group: str | None = None,
         time: str | None = None,
         decimal: str | None = None,
-        day_first: bool | None = None,
+        dates: str | None = None,
         random_state: Any = 0,
         class_weight: str | Mapping[Any, float] | None = None,
         threshold: float | None = None,
@@ -208,8 +216,9 @@ class HandpropClassifier(ClassifierMixin, _Estimator):
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         labels = classes.tolist()
-        keys = [label_key(str(label)) or str(label) for label in labels]
-        keys = keys if len(set(keys)) == len(keys) else list(map(str, labels))
+        keys = [label_key(str(label)) or "" for label in labels]
+        if len(set(keys) - {""}) < len(keys):  # as in a file with --exact-labels
+            keys = list(map(str, labels))
         model = self._fit(
             X, Answers(name, codes.astype(float), labels, keys), sample_weight, self.class_weight
         )

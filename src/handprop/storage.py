@@ -19,13 +19,12 @@ if TYPE_CHECKING:
 COUNTERS = ("step", "epoch", "seed")
 
 
-def save(path: StrPath, model: "Network | TrainState | TableModel", *, note: Any = None) -> None:
+def save(path: StrPath, model: "Network | TrainState | TableModel") -> None:
     """Write a network, a stack, a training state or a table model to one safetensors file.
 
-    The file appears whole or not at all. A user-made activation is saved by name. `note` is any
-    JSON value to keep in the file's header.
+    The file appears whole or not at all. A user-made activation is saved by name.
     """
-    description: dict[str, Any] = {"note": note}
+    description: dict[str, Any] = {}
     arrays: Arrays
     if isinstance(model, Network):
         description["kind"], net, arrays = "network", model, {}
@@ -46,26 +45,21 @@ def save(path: StrPath, model: "Network | TrainState | TableModel", *, note: Any
 
 def load(path: StrPath, activations: Iterable[Activation] | Mapping[str, Activation] = ()) -> Any:
     """Read what `save` wrote. Hand back any user-made activations, in a list or by name."""
-    return load_with_note(path, activations)[0]
-
-
-def load_with_note(
-    path: StrPath, activations: Iterable[Activation] | Mapping[str, Activation] = ()
-) -> tuple[Any, Any]:
     description, arrays = model_file.read(path)
     if any(jax.dtypes.canonicalize_dtype(a.dtype) != a.dtype for a in arrays.values()):
         raise ValueError(
             f"{path} holds float64 numbers, which JAX would narrow to float32: load and use it"
             " inside `with jax.enable_x64(True):`"
         )
+    activations = [activations] if isinstance(activations, Activation) else activations
     own = activations if isinstance(activations, Mapping) else {a.name: a for a in activations}
     chosen = []
     for entry in description["activations"]:
         name, known = entry["name"], ACTIVATIONS if entry["built_in"] else own
-        if name not in known:
+        if not isinstance(known.get(name), Activation):
             raise ValueError(
                 f"{path} uses the user-made activation {name!r}. A file holds no code, so hand it"
-                f" back: load(path, activations={{{name!r}: ...}})"
+                f" back: load(path, activations={{{name!r}: hp.elementwise(f, df)}})"
             )
         chosen.append(known[name])
     arrays = jax.device_put(arrays)
@@ -76,7 +70,7 @@ def load_with_note(
         from handprop.tables.model import TableModel  # here, so that importing handprop stays light
 
         model = TableModel.from_description(description["table"], model)
-    return model, description["note"]
+    return model
 
 
 def _activation_names(net: Network) -> list[dict[str, Any]]:
@@ -111,7 +105,7 @@ def _network_from(arrays: Arrays, prefix: str, activations: list[Activation]) ->
 
 
 def _state_parts(state: TrainState) -> tuple[list[dict[str, Any]], Arrays]:
-    arrays = {name: getattr(state, name) for name in COUNTERS}
+    arrays = {name: getattr(state, name) for name in COUNTERS if getattr(state, name) is not None}
     if best := state.best:
         arrays |= _network_arrays(best.network, "best.layers")
         arrays |= {f"best.{name}": getattr(best, name) for name in Best._fields[1:]}
@@ -136,4 +130,6 @@ def _state_from(net: Network, entries: list[dict[str, Any]], arrays: Arrays) -> 
     if "best.loss" in arrays:
         kept = _network_from(arrays, "best.layers", [layer.activation for layer in net.layers])
         best = Best(kept, *(arrays[f"best.{name}"] for name in Best._fields[1:]))
-    return TrainState(net, memory, best=best, **{name: arrays[name] for name in COUNTERS})
+    return TrainState(
+        net, memory, best=best, step=arrays["step"], epoch=arrays["epoch"], seed=arrays.get("seed")
+    )

@@ -57,8 +57,8 @@ def test_surprises_are_counted_and_faults_are_named(use):
         "predict", as_csv([[1e30, "", "Paris", "", ""], ["", 2000, "Paris", "", ""], ROWS[0]])
     )
     assert np.isfinite(yes(outcome)).all()
-    assert "2 rows hold a category that training never saw" in outcome.err
-    assert "1 rows hold a number far outside" in outcome.err
+    assert "never saw in 2 rows" in outcome.err
+    assert "far outside the training range in 1 row." in outcome.err
     assert "needs the column 'size'" in use("predict", as_csv([ROWS[0][1:]], NAMES[1:])).err
     assert (
         "line 2: column 'size' holds 'big'" in use("predict", as_csv([["big", *ROWS[0][1:]]])).err

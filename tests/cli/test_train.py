@@ -85,7 +85,9 @@ def test_a_plain_network_with_every_option(loss, train):
 def test_class_and_row_weights_move_the_answers(train):
     def recall(*options):
         rows = [[*row[1:], 1 if row[-1] == "yes" else 30] for row in shop()]  # no size: a guess
-        result = train("--json", *options, content=as_csv(rows, [*NAMES[1:], "w"])).json()
+        result = train(
+            "--json", "--epochs", 30, *options, content=as_csv(rows, [*NAMES[1:], "w"])
+        ).json()
         return result["test"]["classes"][1]["recall"]
 
     assert recall("--ignore", "w", "--class-weight", "YES=30") > 0.8 > 0.2 > recall("--weight", "w")
@@ -192,17 +194,21 @@ def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, tra
             assert train(*options).status == 130
             assert hp.load("m.interrupted.safetensors").settings["members"] == 2
     assert_same(hp.load("m.safetensors").networks, whole.networks)
-    Path("m.safetensors").unlink()
+    assert "Continuing" not in train(*options, "--seed", 1).err  # and leaves that checkpoint alone
     assert "Continuing" in train(*options).err
     assert_same(hp.load("m.safetensors").networks, whole.networks)
-    assert not Path("m.safetensors.checkpoint").exists()
+    assert not list(Path().glob("*.checkpoint"))
 
 
-def test_another_runs_checkpoint_is_not_continued(train):
-    hp.save("shop.safetensors.checkpoint", hp.from_weights([([[1]], [0])], ["relu"]), note="other")
-    outcome = train()
-    assert outcome.status == 0
-    assert "Starting afresh" in outcome.err
+def test_exact_labels_keep_case_and_na(train, handprop):
+    content = SHOP.replace("yes", "NA").replace("no", "na")
+    assert "--exact-labels" in train(content=content).err
+    assert train("--exact-labels", content=content).status == 0
+    assert handprop("evaluate", "shop.safetensors", "shop.csv", "--json").json()["accuracy"] > 0.8
+
+
+def test_a_test_file_that_repeats_training_rows_is_called_out(train):
+    assert "also hold 120 test rows" in train("--test", "shop.csv").err
 
 
 def test_penguins_and_concrete(handprop, data_folder):

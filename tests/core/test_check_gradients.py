@@ -134,3 +134,33 @@ def test_a_wide_relu_network_passes():
     net = network([300, 500, 200, 10], ["relu", "relu", "softmax"])
     report = hp.check_gradients(net, *batch(net, "cross_entropy", 16), loss="cross_entropy")
     assert report.passed, report
+
+
+def test_a_helper_that_is_edited_between_two_checks_is_seen():
+    helpers = [jnp.cos]
+    net = network([3, 2], [hp.elementwise(jnp.sin, lambda z: helpers[-1](z))])
+    rows = batch(net, "squared_error")
+    assert hp.check_gradients(net, *rows, loss="squared_error").passed
+    helpers.append(jnp.sin)
+    report = hp.check_gradients(net, *rows, loss="squared_error")
+    assert (report.comparisons[-1].passed, report.slopes[0].passed) == (False, False)
+
+
+def test_differences_cover_the_range_where_jax_grad_is_nan():
+    def slope(z):
+        return jnp.where(z > 6, jnp.sqrt(1.5 / z), jnp.where(z < -6, 99.0, 1.0))
+
+    report = hp.check_activation(
+        hp.elementwise(lambda z: jnp.where(z > 6, jnp.sqrt(6 * z), z), slope)
+    )
+    assert len(report.wrong) > 50
+    assert report.wrong[:, 0].max() < -6
+
+
+def test_a_tie_between_units_is_a_kink():
+    def backward(z, a, d_a):
+        return d_a - d_a.sum() * (jnp.arange(len(z)) == z.argmax())
+
+    net = hp.init(jax.random.key(0), [3, 4, 2], hp.Activation(lambda z: z - z.max(), backward))
+    report = hp.check_gradients(net, np.zeros((2, 3)), np.ones((2, 2)), loss="squared_error")
+    assert report.passed, report

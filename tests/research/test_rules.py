@@ -99,3 +99,12 @@ def test_jax_grad_of_a_block_follows_the_chosen_rule(x64):
     grads, d_rule = jax.jit(jax.grad(model, (0, 1)))(net, rule)
     assert_close(grads, hp.loss_and_grad(net, xs, ys, loss=LOSS, rule=rule)[1])
     assert not any(map(np.any, d_rule.feedback))
+
+
+def test_a_rule_reaches_the_jacobian_and_curvature():
+    net = make()
+    xs, ys = batch(net, LOSS)
+    doubled = {"rule": lambda index, weight, delta, output_delta: 2 * delta @ weight}
+    assert_close(hp.input_jacobian(net, xs, **doubled), 8 * hp.input_jacobian(net, xs), 1e-5)
+    plain, changed = (hp.kfac(net, xs, ys, loss=LOSS, **rule)[0] for rule in ({}, doubled))
+    assert_close(changed.deltas, 16 * plain.deltas, 1e-5)

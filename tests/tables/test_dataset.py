@@ -35,8 +35,11 @@ def sides(data):
     [
         ("n", np.arange(N), "ignore a row id"),
         ("ref", np.cumsum(RANDOM.integers(1, 50, N)), "ignore a row id"),
-        ("PassengerId", RANDOM.permutation(10**5)[:N], "ignore a row id"),
+        ("PassengerId", RANDOM.permutation(10**5)[:N], "ignore an id"),
         ("price", RANDOM.permutation(10**5)[:N], "number "),
+        ("n", np.where(np.arange(N) == 9, np.nan, np.arange(N)), "ignore a row id"),
+        ("device", RANDOM.choice(list("abcdefghijk"), N), "category 11 values"),
+        ("store_id", RANDOM.integers(3, size=N), "category 3 values"),
         ("remark", [f"note {i}" for i in range(N)], "ignore free text or an id"),
         ("same", np.ones(N), "ignore constant"),
         ("blank", [""] * N, "ignore empty"),
@@ -77,7 +80,7 @@ def test_the_target_decides_the_task(values, classes):
 def test_rows_without_a_target_are_left_out_and_counted():
     notes = []
     assert len(dataset({"y": np.where(np.arange(N) < 7, "NA", Y)}, notes).rows) == N - 7
-    assert notes == ["Left out 7 rows that have no 'y'."]
+    assert notes == ["Left out 7 rows with no 'y'."]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -91,6 +94,8 @@ def test_a_split_is_stratified_and_keeps_a_lone_member_for_training(seed):
     ("columns", "roles", "said"),
     [
         ({"patient_id": np.arange(N) // 5}, {}, "repeating id"),
+        ({"patient_id": np.arange(N) // 5}, {"types": {"patient_id": "ignore"}}, "repeating id"),
+        ({"item_id": np.arange(N) % 40, "cust": 10**17 + np.arange(N) // 5}, {}, "same 'cust'"),
         ({"farm": np.arange(N) // 5}, {"group": "farm"}, "same 'farm'"),
         (
             {"x": np.repeat(X[:80], 5), "z": np.repeat(Z[:80], 5), "n": np.arange(N)},
@@ -112,7 +117,14 @@ def test_rows_that_coincide_by_chance_are_not_duplicates():
 
 
 @pytest.mark.parametrize(
-    ("times", "roles"), [(DAYS, {}), (DAYS[::-1], {}), (RANDOM.integers(60, size=N), {"time": "t"})]
+    ("times", "roles"),
+    [
+        (DAYS, {}),
+        (DAYS, {"types": {"t": "ignore"}}),
+        (np.tile(DAYS[::4], 4), {}),
+        (DAYS[::-1], {}),
+        (RANDOM.integers(60, size=N), {"time": "t"}),
+    ],
 )
 def test_a_time_split_holds_out_the_future(times, roles):
     for held, rest in sides(dataset({"t": times}, **roles)):

@@ -16,6 +16,7 @@ from handprop.tables.dates import parse_date
 from handprop.tables.frames import Frame
 from handprop.tables.reading import Hints, read_parts, read_table
 from handprop.tables.spelling import label_key, name_key, parse_number
+from handprop.tables.values import read_numbers
 
 ROWS = shop(40)
 CLEAN = as_csv(ROWS)
@@ -77,6 +78,11 @@ VARIANTS = {
         f"missing as {w}": changed(1, lambda year, w=w: year or w) for w in ("NA", "?", "-", "NULL")
     },
     "whole numbers as floats": changed(1, lambda year: year and float(year)),
+    "units": changed(0, "{} kg".format),
+    "a decimal comma in one column only": as_csv(
+        [[str(r[0]).replace(".", ","), r[1] and f"{r[1]}.0", *r[2:]] for r in ROWS], delimiter=";"
+    ),
+    "spaces around quotes": CLEAN.replace('"Oslo, NO"', '  "Oslo, NO" '),
     "currency": changed(0, "${}".format),
     **{
         f"dates as {form}": changed(3, lambda date, form=form: date.strftime(form))
@@ -85,6 +91,13 @@ VARIANTS = {
             "%m/%d/%y",
             "%d.%m.%Y",
             "%Y/%m/%d",
+            "%Y%m%d",
+            "%Y-%b-%d",
+            "%b %d, %y",
+            "%d. %m. %Y",
+            "%c",
+            "%m/%d/%Y 12 AM",
+            "%Y-%m-%d 00:00 EST",
             "%d %b %Y",
             "%B %d, %Y",
             "%Y-%m-%dT00:00:00Z",
@@ -161,6 +174,12 @@ def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
         (CLEAN + '1,2,"open,2020-01-01,no\n', "line 42"),
         ('a,b\n"x\ny",1\nz,2\nz,3\nz,two\n', "line 6: column 'b'"),
         ('x,y\n"1,234",1\n"2,500",0\n', "line 2.*'1,234'.*--decimal"),
+        ("x;y\n950;1\n1.200;0\n", "line 3.*'1.200'.*--decimal"),
+        ("x,y\n20-01-13,1\n20-01-14,0\n", "line 2.*--dates day-first or year-first"),
+        (
+            "x,y\n" + "".join(f"{i},1\n" for i in [*range(50), "<1", "<5", ">9", "n.d."]),
+            "line 52.*'<1'",
+        ),
         ("x,y\n01/02/2024,1\n03/04/2024,0\n", "line 2.*--dates"),
         ("x,y\n13/02/2024,1\n02/13/2024,0\n", "both day-first and month-first"),
         (
@@ -184,8 +203,16 @@ def test_options_and_other_cells_settle_what_is_ambiguous(tmp_path):
     assert first('x,y\n"1,234",1\n', decimal=".") == first('x,y\n"1,234",0.5\n') == "[1234.0]"
     assert first("x;y\n1.234;0,5\n") == "[1234.0]"
     assert first("x;y\n" + "1;2\n" * 300 + "0,5;2\n").endswith("1.0, 0.5]")
-    assert first("x,y\n01/02/1970,1\n", day_first=True) == "[31.0]"
-    assert first("x,y\n01/02/1970,1\n", day_first=False) == "[1.0]"
+    assert first("x,y\n01/02/1970,1\n", dates="day-first") == "[31.0]"
+    assert first("x,y\n01/02/1970,1\n", dates="month-first") == "[1.0]"
+
+
+def test_the_targets_name_finds_a_header_below_any_title(tmp_path):
+    assert read(tmp_path, "Sales, by region, 2024\na,b,y\n1,2,3\n", names=["Y"])[0] == [
+        "a",
+        "b",
+        "y",
+    ]
 
 
 def test_parts_hold_the_same_rows_and_know_their_lines(tmp_path, monkeypatch):
@@ -193,7 +220,7 @@ def test_parts_hold_the_same_rows_and_know_their_lines(tmp_path, monkeypatch):
     rows = [[i, "two\nlines"] for i in range(100)]
     path, numbers, places = write(tmp_path / "t.csv", as_csv(rows, NAMES[:2])), [], []
     for table in read_parts(path, Hints(), print):
-        numbers += table.numbers(0).values.tolist()
+        numbers += read_numbers(table, 0).values.tolist()
         places.append((table.place(0), f"line {2 + 2 * int(numbers[-table.rows])}"))
     assert numbers == list(range(100))
     assert len(places) > 3
@@ -209,7 +236,7 @@ def test_duckdbs_numbers_agree_with_the_rule_for_cells(decimal, tmp_path):
         tmp_path / "t.csv", as_csv([[cell, 1] for cell in cells], NAMES[:2], delimiter=";")
     )
     with read_table(path, Hints(header=True, decimal=decimal)) as table:
-        found = table.numbers(0).values
+        found = read_numbers(table, 0).values
     expected = np.array([parse_number(cell, decimal) for cell in cells], float)
     np.testing.assert_array_equal(found, np.where(np.isinf(expected), np.nan, expected))
     assert np.isfinite(found).sum() > 500
@@ -227,6 +254,7 @@ def test_duckdbs_numbers_agree_with_the_rule_for_cells(decimal, tmp_path):
         ("１２", ".", 12),
         ("1,23", ".", None),
         ("12 kg", ".", None),
+        ("10:30", ".", 10.5),
     ],
 )
 def test_number_spellings(text, decimal, number):
@@ -235,6 +263,9 @@ def test_number_spellings(text, decimal, number):
 
 def test_times_and_labels():
     assert parse_date("Fri, 2 Jan 1970 6:00 PM") == parse_date("1970-01-02T18:00:00+02:00") == 1.75
-    assert [parse_date(text) for text in ("oct", "1-2", "5 may", "1.2.3")] == [None] * 4
+    assert [parse_date(text) for text in ("Feb-70", "02/1970", "1970-02", "1st Feb 70")] == [31] * 4
+    assert [parse_date(t) for t in ("oct", "1-2", "5 may", "1.2.3", "2020.5", "1-2020-3")] == [
+        None
+    ] * 6
     assert [label_key(text) for text in ("2.0", " None", "n/a")] == ["2", "none", None]
     assert label_key("1234567890123456789") != label_key("1234567890123456788")

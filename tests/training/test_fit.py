@@ -188,6 +188,8 @@ def test_bfloat16_networks_train():
         ({"epochs": 1.5}, "epochs must be"),
         ({"batch_size": 0}, "batch_size must be"),
         ({"patience": 3}, "validation="),
+        ({"optimizer": hp.sgd(np.full(3, 0.1))}, "fit_ensemble"),
+        ({"rule": "feedback_alignment"}, "rule must be a function"),
         ({"dropout": 1}, "dropout is 1"),
         ({"optimizer": "adam"}, "init and update"),
         ({"validation": XS}, r"\(xs, ys\)"),
@@ -202,3 +204,30 @@ def test_bfloat16_networks_train():
 def test_bad_arguments_are_refused(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(**changes)
+
+
+def test_functions_that_read_a_changed_variable_are_compiled_anew():
+    def record(net):
+        return {"seen": jnp.sum(shift) + 0 * net.layers[0].bias[0]}
+
+    def transform(xs):
+        return xs * scale
+
+    losses = []
+    for scale, shift in ((1.0, np.ones(3)), (0.5, np.ones(3)), (0.5, np.zeros(3))):
+        history = fit(record=record, transform=transform).history
+        assert history["seen"][0] == shift.sum(), scale
+        losses.append(history["loss"][0])
+    assert losses[0] != losses[1] == losses[2]
+
+
+def test_a_validation_loss_that_is_never_finite_leaves_the_last_weights():
+    endless = hp.Loss(lambda a, y: jnp.inf * a.sum(), lambda a, y: a)
+    assert_close(fit(validation=HELD_OUT, validation_loss=endless).network, fit().network, 1e-6)
+
+
+def test_a_state_without_randomness_takes_the_key_that_it_is_continued_with():
+    state = hp.init_state(NET, hp.adam(0.05))
+    assert_same(fit(state=state).network, fit().network)
+    with pytest.raises(ValueError, match="key="):
+        fit(state=state, key=None)

@@ -35,6 +35,7 @@ Z = np.array([[2.0, 1], [-2, -1], [-1, 3], [1, -1]])
         ("softmax", "squared_error", Z, np.eye(2)[[0, 1, 1, 1]], 3 / 4),
         ("sigmoid", "binary_cross_entropy", Z, np.eye(2)[[0, 1, 1, 1]], 3 / 4),
         ("sigmoid", "binary_cross_entropy", Z, [[1, 1], [0, 0], [0, 1], [1, 1]], 7 / 8),
+        ("sigmoid", "squared_error", Z[:, :1], [0.2, 0.7, 0.4, 0.9], None),
         ("sigmoid", "binary_cross_entropy", Z[:, :1], [1, 1, 0, 0], 2 / 4),
     ],
 )

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from handprop.cli.parser import build_parser
 from handprop.views.text import note
@@ -35,3 +36,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         note(f"handprop: error: {cause}")
         return 1
     return status
+
+
+def exit_with(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command as this process."""
+    status = main(arguments)
+    if (
+        status == INTERRUPTED
+    ):  # XLA may still be compiling, and crashes if Python shuts down under it
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

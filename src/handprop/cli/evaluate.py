@@ -11,7 +11,7 @@ from handprop.tables.reading import Hints, read_table
 from handprop.tables.schema import Schema
 from handprop.tables.scores import score
 from handprop.tables.splitting import ids_of
-from handprop.tables.table import some
+from handprop.tables.table import counted, some
 from handprop.tables.target import read_answers
 from handprop.views.terminal import scores_text
 from handprop.views.text import note
@@ -39,7 +39,7 @@ def read_exam(schema: Schema, path: str, hints: Hints) -> Exam:
             raise ValueError(
                 f"scoring needs the answers, in column {target.name!r}. {table.listing()}"
             )
-        answers, _ = read_answers(table, column, target.task)
+        answers, _ = read_answers(table, column, target.task, target.is_exact)
         rows = schema.compact(table)
         group = None if schema.group is None else schema.find(table, schema.group)
         codes = np.arange(table.rows) if group is None else table.labels(group).codes
@@ -48,7 +48,7 @@ def read_exam(schema: Schema, path: str, hints: Hints) -> Exam:
     if not is_answered.any():
         raise ValueError(f"{path} has no row with a value in {target.name!r}")
     if not is_answered.all():
-        note(f"Left out {np.sum(~is_answered):,} rows that have no {target.name!r}.")
+        note(f"Left out {counted(np.sum(~is_answered), 'row')} with no {target.name!r}.")
     known = set(target.keys)
     if unknown := [
         c for c, key in zip(answers.classes, answers.keys, strict=True) if key not in known
@@ -57,7 +57,7 @@ def read_exam(schema: Schema, path: str, hints: Hints) -> Exam:
         problem += f" It knows {some(target.classes)}."
         if len(unknown) == len(answers.classes):
             raise ValueError(problem)
-        note(f"{problem} Those {np.sum(truth == -1):,} rows count as wrong.")
+        note(f"{problem} Counting {counted(np.sum(truth == -1), 'row')} as wrong.")
     note_surprises(rows.is_unseen, rows.is_far)
     units = ids_of(np.where(codes < 0, np.nan, codes))
     return Exam(rows.matrix[is_answered], truth[is_answered], units[is_answered])

@@ -31,15 +31,10 @@ class Destination(NamedTuple):
     def _beside(self, word: str) -> Path:
         return self.path.with_name(f"{self.path.stem}.{word}{self.path.suffix}")
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.checkpoint")
-
     def save(self, model: TableModel) -> None:
         if self.path.exists() and not self.is_chosen:
             note(f"Kept the earlier model as {shutil.copy2(self.path, self._beside('previous'))}.")
         save(self.path, model)
-        self.checkpoint.unlink(missing_ok=True)
 
     def save_unfinished(self, model: TableModel) -> Path:
         path = self._beside("interrupted") if self.path.exists() else self.path

@@ -71,7 +71,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where a file is ambiguous").add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="whether it has column names")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
-    add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+    add(
+        "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
+    )
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -97,6 +99,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     repeated("--ignore", metavar="COLUMN", help="leave it out")
     add("--weight", metavar="COLUMN", help="how much each row counts")
     repeated("--class-weight", type=_class_weight, metavar="CLASS=WEIGHT", help="or balanced")
+    add("--exact-labels", action="store_true", help="classes as written: a is not A, and NA is one")
     add("--threshold", type=float, metavar="P", help="answer positive from this probability up")
     add("--positive", metavar="CLASS", help="default: yes, true, 1, or else the rarer of two")
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from handprop.cli.environment import device_name
 from handprop.cli.evaluate import Exam, read_exam
-from handprop.cli.inputs import hints_from
+from handprop.cli.inputs import hints_for, hints_from
 from handprop.cli.outputs import Destination
+from handprop.tables.checkpoint import Checkpoint
 from handprop.tables.dataset import Dataset, Roles, gather
 from handprop.tables.frames import Frame
 from handprop.tables.learning import Interrupted, learn
@@ -22,7 +23,7 @@ from handprop.tables.reading import read_table
 from handprop.tables.recipe import Settings
 from handprop.tables.scores import score, suggests_overfitting
 from handprop.tables.splitting import held_out
-from handprop.tables.table import Table
+from handprop.tables.table import Table, counted
 from handprop.tables.target import read_answers
 from handprop.views.terminal import columns_text, progress_bar, scores_text, settings_text
 from handprop.views.text import note
@@ -39,15 +40,19 @@ def run(options: Namespace) -> int:
     goal = f"{len(schema.target.classes):,} classes" if schema.target.classes else "a regression"
     note(f"Learning {schema.target.name!r}, {goal}, from {rows:,} rows on {device_name()}.")
 
+    checkpoint = Checkpoint(destination.path, problem)
+    if checkpoint.saved is not None:
+        note(f"Continuing the unfinished run in {checkpoint.path}.")
     try:
         with progress_bar() as show:
-            model = learn(problem, show, destination.checkpoint, note)
+            model = learn(problem, show, checkpoint)
     except Interrupted as stop:
         note(f"Saved the best model so far to {destination.save_unfinished(stop.model)}.")
         note("The same command continues from here.")
         raise
     print(settings_text(model.settings, model.revisions), file=sys.stderr)
     destination.save(model)
+    checkpoint.path.unlink(missing_ok=True)
     note(f"Saved the model to {destination.path}.")
     _report(model, problem, exam, destination.path, options.json)
     return 0
@@ -70,14 +75,25 @@ def _prepare(options: Namespace, wishes: Settings) -> tuple[Problem, Exam | None
     target = problem.schema.target.with_threshold(options.threshold, options.positive)
     problem = problem._replace(schema=replace(problem.schema, target=target))
     if options.test:
-        return problem, read_exam(
-            problem.schema, options.test, hints_from(options, data.names, data.decimal)
-        )
+        return problem, _read_test_file(problem, options)
     if not is_test.any():
+        if share:
+            note("There are too few rows, groups or moments to hold any out.")
         return problem, None
     rows = data.rows[is_test]
     matrix = problem.schema.compact_rows(data, rows)
     return problem, Exam(matrix, target.truth(data.answers)[rows], data.units.ids[rows])
+
+
+def _read_test_file(problem: Problem, options: Namespace) -> Exam:
+    try:
+        exam = read_exam(problem.schema, options.test, hints_for(problem.schema, options))
+    except ValueError as error:
+        raise ValueError(f"in the --test file, {error}") from error
+    trained = {hash(row.tobytes()) for row in problem.matrix}
+    if shared := sum(hash(row.tobytes()) in trained for row in exam.matrix):
+        note(f"The training rows also hold {counted(shared, 'test row')}. That flatters a score.")
+    return exam
 
 
 def _gather(table: Table, options: Namespace, target: str | None) -> Dataset:
@@ -86,7 +102,7 @@ def _gather(table: Table, options: Namespace, target: str | None) -> Dataset:
     if target is None and table.has_header:
         raise ValueError(f"say which column to predict, with --target. {table.listing()}")
     column = len(table.names) - 1 if target is None else table.locate(target)
-    answers, notes = read_answers(table, column, options.task)
+    answers, notes = read_answers(table, column, options.task, options.exact_labels)
     for message in notes:
         note(message)
     types = dict(options.type) | dict.fromkeys(options.ignore, "ignore")

@@ -149,3 +149,10 @@ ACTIVATIONS = {
 
 def is_built_in(activation: Activation) -> bool:
     return ACTIVATIONS.get(activation.name) == activation
+
+
+def is_elementwise(activation: Activation) -> bool:
+    """Whether each unit is known to be treated alone."""
+    if is_built_in(activation):
+        return activation.name != "softmax"
+    return isinstance(activation.backward, _TimesSlope)

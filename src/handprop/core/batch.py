@@ -24,18 +24,19 @@ from handprop.core.backprop import (
 from handprop.core.checks import (
     as_floats,
     as_numbers,
-    as_pytree,
+    as_rule,
     expect_probabilities,
     expect_shape,
     expect_values,
 )
 from handprop.core.losses import Loss, loss_for
-from handprop.core.network import Network
+from handprop.core.network import Network, expect_network
 from handprop.core.targets import expect_distributions, expect_labels
 
 
 def checked_inputs(net: Network, xs: Any) -> Any:
     """Rows of finite numbers, as wide as the first layer and in the network's dtype."""
+    expect_network(net)
     xs = as_floats(xs, net.dtype, "the input")
     if xs.ndim != 2 or xs.shape[1] != net.sizes[0]:
         raise ValueError(
@@ -65,8 +66,8 @@ def checked_targets(net: Network, ys: Any, loss: Loss, rows: int) -> Any:
 
 
 def checked_batch(net: Network, xs: Any, ys: Any, loss: str | Loss) -> tuple[Any, Any, Loss]:
-    loss = loss_for(net.layers[-1].activation, loss)
     xs = checked_inputs(net, xs)
+    loss = loss_for(net.layers[-1].activation, loss)
     return xs, checked_targets(net, ys, loss, len(xs)), loss
 
 
@@ -79,8 +80,8 @@ def checked_weights(weights: Any, rows: int, dtype: np.dtype) -> Any:
     return weights
 
 
-def batch_forward(net: Network, xs: Array) -> Trace:
-    return jax.vmap(partial(forward, net))(xs)
+def batch_forward(net: Network, xs: Array, masks: Masks | None = None) -> Trace:
+    return jax.vmap(lambda x, masks: forward(net, x, masks=masks))(xs, masks)
 
 
 def batch_losses(net: Network, trace: Trace, ys: Array, loss: Loss) -> Array:
@@ -119,7 +120,7 @@ def loss_and_grad(
     rule: Rule = backpropagation,
 ) -> tuple[Array, Network]:
     """The mean loss over a batch, and its gradient. Any masks are [batch, in]."""
-    return _loss_and_grad(net, *checked_batch(net, xs, ys, loss), masks, as_pytree(rule))
+    return _loss_and_grad(net, *checked_batch(net, xs, ys, loss), masks, as_rule(rule))
 
 
 @partial(jax.jit, static_argnames="loss")

@@ -10,8 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.activations import is_built_in
-from handprop.core.backprop import Masks, Signals, Trace, forward, gradients
-from handprop.core.batch import batch_backprop, batch_losses, checked_batch
+from handprop.core.backprop import Masks, Signals, Trace, gradients
+from handprop.core.batch import batch_backprop, batch_forward, batch_losses, checked_batch
 from handprop.core.check_differences import central_differences
 from handprop.core.check_report import (
     AUTODIFF_TOLERANCE,
@@ -22,7 +22,7 @@ from handprop.core.check_report import (
 from handprop.core.check_slopes import check_activation, slopes_around
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.core.traceable import expect_traceable
+from handprop.core.traceable import loss_fingerprint, network_fingerprint
 
 AUTODIFF_ROWS, DIFFERENCE_ROWS = 1024, 16
 EPSILON = float(np.finfo(np.float64).eps)
@@ -39,10 +39,11 @@ class _Objective:
     ys: Any
     masks: Masks | None
     loss: Loss = field(metadata={"static": True})
+    fingerprint: str = field(metadata={"static": True})
 
     def __call__(self, point: Point) -> Array:
         net, xs = point
-        trace = jax.vmap(lambda x, masks: forward(net, x, masks=masks))(xs, self.masks)
+        trace = batch_forward(net, xs, self.masks)
         return batch_losses(net, trace, self.ys, self.loss).sum()
 
 
@@ -70,8 +71,8 @@ def check_gradients(
     with jax.enable_x64(True):
         net = jax.tree.map(lambda array: np.asarray(array, np.float64), net)
         inputs, targets, loss = checked_batch(net, np.asarray(xs), np.asarray(ys), loss)
-        expect_traceable(net, loss, targets)
-        objective, inputs = _spread((_Objective(targets, masks, loss), inputs), AUTODIFF_ROWS)
+        code = network_fingerprint(net) + loss_fingerprint(net, loss, targets)
+        objective, inputs = _spread((_Objective(targets, masks, loss, code), inputs), AUTODIFF_ROWS)
         notes = [f"Used {len(inputs)} of the {len(targets)} rows."] * (len(inputs) < len(targets))
 
         survey = _survey(objective, (net, inputs))

@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from handprop.core.activations import ACTIVATIONS, Activation
+from handprop.core.activations import ACTIVATIONS, Activation, is_elementwise
 from handprop.core.checks import expect_count, expect_shape, look_up
-from handprop.core.traceable import expect_traceable_activation
+from handprop.core.traceable import activation_fingerprint
 
 TOLERANCE = 1e-6
 REACH = 100
 SHOWN = 5
+STEP = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +36,7 @@ class SlopeReport:
         return self.passed
 
     def __repr__(self) -> str:
-        scope = f"{self.points} values of z from {-REACH} to {REACH}"
+        scope = f"the {self.points} values of z within ±{REACH} that could be checked"
         if self.passed:
             return f"The derivative of {self.name} is right at {scope}."
         z = self.wrong[:, 0]
@@ -51,7 +53,7 @@ class SlopeReport:
 
 
 def check_activation(activation: str | Activation, units: int = 8) -> SlopeReport:
-    """Compare an activation's derivative with JAX's, in float64, on layers of `units` units.
+    """Compare an activation's derivative with JAX's and with differences, in float64.
 
     At a kink, any slope between the two sides is right. Where units depend on each other, as in a
     softmax, the "slope" is ∂L/∂z over ∂L/∂a, for a random ∂L/∂a.
@@ -65,33 +67,45 @@ def check_activation(activation: str | Activation, units: int = 8) -> SlopeRepor
     z = random.permutation(np.concatenate([grid, filler])).reshape(-1, units)
     d_a = random.uniform(0.5, 1.5, z.shape)
     with jax.enable_x64(True):
-        expect_traceable_activation(activation, units, np.dtype(float))
-        a, *deltas = map(np.asarray, _deltas(activation, z, d_a))
-    given, left, exact, right = (delta / d_a for delta in deltas)
+        code = activation_fingerprint(activation, units, np.dtype(float))
+        a, given, by_jax, by_steps = jax.device_get(_slopes(activation, code, z, d_a))
 
-    sides = np.stack([left, exact, right])
-    is_defined = np.isfinite(a) & np.isfinite(sides).all(axis=0)
-    typical = np.abs(exact[is_defined & (np.abs(z) <= 3)]).max(initial=0)
-    slack = TOLERANCE * (np.abs(exact) + 1e-3 * typical)
+    # Moving every unit at once measures each one's slope only if they are independent.
+    rounding = 16 * np.finfo(float).eps * (1 + np.abs(z)) * (1 + np.abs(a)) / STEP
+    references = [(by_jax, 0), *[(by_steps, rounding)] * is_elementwise(activation)]
+    is_defined, excess, exact = np.zeros(z.shape, bool), np.zeros(z.shape), np.zeros(z.shape)
     with np.errstate(invalid="ignore"):
-        excess = np.maximum(sides.min(axis=0) - given, given - sides.max(axis=0))
-    is_wrong = is_defined & ~(excess <= slack)  # written so that a NaN is wrong
+        for sides, doubt in references:
+            is_usable = np.isfinite(a) & np.isfinite(sides).all(axis=0)
+            typical = np.abs(sides[1][is_usable & (np.abs(z) <= 3)]).max(initial=0)
+            slack = TOLERANCE * (np.abs(sides[1]) + 1e-3 * typical) + doubt
+            gap = np.maximum(np.min(sides, axis=0) - given, given - np.max(sides, axis=0))
+            is_off = is_usable & ~(gap <= slack) & (excess == 0)  # written so that a NaN is off
+            excess[is_off], exact[is_off] = gap[is_off], sides[1][is_off]
+            is_defined |= is_usable
+    is_wrong = excess != 0
     worst_first = np.argsort(-np.nan_to_num(excess[is_wrong], nan=np.inf), kind="stable")
     wrong = np.stack([z, exact, given], axis=-1)[is_wrong][worst_first]
     return SlopeReport(activation.name, int(is_defined.sum()), wrong)
 
 
-@partial(jax.jit, static_argnums=0)
-@partial(jax.vmap, in_axes=(None, 0, 0))
-def _deltas(activation: Activation, z: Array, d_a: Array) -> tuple[Array, ...]:
+@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.vmap, in_axes=(None, None, 0, 0))
+def _slopes(activation: Activation, fingerprint: str, z: Array, d_a: Array) -> tuple[Any, ...]:
     a = activation.forward(z)
     expect_shape(a, z.shape, "the activation's value")
     given = activation.backward(z, a, d_a)
     expect_shape(given, z.shape, "the activation's derivative")
-    return a, given, *slopes_around(lambda z: jnp.sum(d_a * activation.forward(z)), z)
+    by_jax = slopes_around(lambda z: jnp.sum(d_a * activation.forward(z)), z)
+    left, right = (
+        (a - activation.forward(z - STEP)) / STEP,
+        (activation.forward(z + STEP) - a) / STEP,
+    )
+    return a, given / d_a, [side / d_a for side in by_jax], [left, (left + right) / 2, right]
 
 
 def slopes_around(function: Callable[[Array], Array], x: Array) -> tuple[Array, ...]:
     """JAX's gradient just left of x, at x, and just right of it. They differ at a kink."""
-    hair = 1e-12 * jnp.maximum(1, jnp.abs(x))
+    uneven = jnp.linspace(1, 2, x.size).reshape(x.shape)  # so that ties between units break too
+    hair = 1e-12 * uneven * jnp.maximum(1, jnp.abs(x))
     return tuple(jax.vmap(jax.grad(function))(jnp.stack([x - hair, x, x + hair])))

@@ -16,13 +16,17 @@ def is_traced(*trees: Any) -> bool:
 
 
 def expect_shape(array: Any, shape: tuple[int, ...], what: str, hint: str = "") -> None:
-    chex.assert_shape(
-        array,
-        shape,
-        custom_message=f"{what} has shape {np.shape(array)}, but must have shape {shape}{hint}",
-        include_default_message=False,
-        exception_type=ValueError,
-    )
+    try:
+        chex.assert_shape(array, shape)
+    except AssertionError:  # chex's own message would bury the layer's name
+        raise ValueError(
+            f"{what} has shape {np.shape(array)}, but must have {shape}{hint}"
+        ) from None
+
+
+def expect_key(key: Any) -> None:
+    if not hasattr(key, "dtype"):
+        raise TypeError(f"the key must be a JAX key such as jax.random.key(0), not {key!r}")
 
 
 def expect_values(array: Any, is_valid: Callable[[np.ndarray], Any], what: str, rule: str) -> None:
@@ -79,6 +83,15 @@ def as_setting(value: Any, what: str, below: float = np.inf) -> Any:
 def as_pytree(thing: T) -> T:
     """Wrap any plain functions in `thing`, so that it can be an argument of a jitted function."""
     return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, thing)
+
+
+def as_rule(rule: T) -> T:
+    if not callable(rule):
+        raise TypeError(
+            "the rule must be a function, such as hp.backpropagation or what"
+            f" hp.feedback_alignment(key, net) returns, not {rule!r}"
+        )
+    return as_pytree(rule)
 
 
 def look_up(choice: str | T, known: Mapping[str, T], kind: type[T]) -> T:

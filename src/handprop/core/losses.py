@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.activations import ACTIVATIONS, Activation, is_built_in, softplus
-from handprop.core.checks import as_numbers, expect_values, look_up
+from handprop.core.checks import as_numbers, expect_shape, expect_values, look_up
 from handprop.core.targets import distribution_pair, number_pair, probability_pair
 
 
@@ -55,6 +55,8 @@ class Loss:
         """y as the two functions receive it: a bare number for one output becomes a vector."""
         y = as_numbers(y, "the target")
         expect_values(y, np.isfinite, "the target", "must be a finite number")
+        if y.shape == (1,):  # it would broadcast against several outputs
+            expect_shape(y, output.shape, "one sample's target", " like the output")
         y = jnp.asarray(y, output.dtype if y.dtype.kind in "fV" else None)
         return y.reshape(1) if y.ndim == 0 and output.shape == (1,) else y
 

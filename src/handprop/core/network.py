@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from handprop.core.activations import ACTIVATIONS, Activation
-from handprop.core.checks import as_numbers, expect_count, expect_shape, look_up
+from handprop.core.checks import as_numbers, expect_count, expect_key, expect_shape, look_up
 
 RECTIFIERS = {"relu", "leaky_relu", "softplus", "gelu", "silu"}
 
@@ -62,6 +62,7 @@ def init(
     `sizes` runs from the inputs to the outputs. `activation` is for every hidden layer, or is a
     list with one for each.
     """
+    expect_key(key)
     if len(sizes) < 2:
         raise ValueError(f"sizes must give the inputs and at least one layer, not {list(sizes)}")
     for size in sizes:
@@ -72,6 +73,8 @@ def init(
     hidden: Any = activation
     if not isinstance(hidden, list | tuple):
         hidden = [look_up(hidden, ACTIVATIONS, Activation)] * (len(sizes) - 2)
+    if len(hidden) != len(sizes) - 2:
+        raise ValueError(f"{len(sizes) - 2} hidden layers need as many activations, not {hidden!r}")
     activations = _activations([*hidden, output], sizes[1:])
     return _draw(key, tuple(int(size) for size in sizes), activations, np.dtype(dtype))
 
@@ -148,6 +151,17 @@ def _activations(
                 " loss='binary_cross_entropy', or give each class a unit"
             )
     return activations
+
+
+def expect_network(net: Any) -> None:
+    if not isinstance(net, Network):
+        raise TypeError(
+            f"expected a network (of a result, its .network), not a {type(net).__name__}"
+        )
+    if net.layers[0].weight.ndim != 2:
+        raise ValueError(
+            "this is a stack of networks: unstack it, vmap over it, or use fit_ensemble"
+        )
 
 
 def flatten(net: Network) -> Array:

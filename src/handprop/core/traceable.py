@@ -1,41 +1,71 @@
-"""Explain a user's function that JAX cannot trace, before its error is buried in a traceback."""
+"""Trace the user's functions before they are compiled, to explain failures and to notice changes.
 
+jit remembers a function by its identity, so it would miss a new value in a variable that the
+function reads. A fingerprint of what the function does today, as a static argument, does not.
+"""
+
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from handprop.core.activations import Activation, is_built_in
+from handprop.core.checks import as_pytree
 from handprop.core.losses import LOSSES, Loss
 from handprop.core.network import Network
 
-
-def expect_traceable(net: Network, loss: Loss, ys: Any) -> None:
-    for i, layer in enumerate(net.layers):
-        expect_traceable_activation(layer.activation, net.sizes[i + 1], net.dtype, f"layer {i}'s")
-    if loss not in LOSSES.values():
-        a = jax.ShapeDtypeStruct(net.sizes[-1:], net.dtype)
-        y = jax.ShapeDtypeStruct(ys.shape[1:], ys.dtype)
-        _trace("the loss", lambda a, y: loss.value(a, loss.target(y, a)), a, y)
-        _trace("the loss's derivative", lambda a, y: loss.derivative(a, loss.target(y, a)), a, y)
+ADVICE = (
+    " It runs the function once on a placeholder for a whole vector, which has a shape but no"
+    " values, so NumPy, `math` and Python's `if` cannot read it. Write jnp.tanh(z) for np.tanh(z),"
+    " and jnp.where(z > 0, a, b) for `a if z > 0 else b`."
+)
 
 
-def expect_traceable_activation(
-    activation: Activation, units: int, dtype: Any, whose: str = "the"
-) -> None:
-    if not is_built_in(activation):
-        z, what = jax.ShapeDtypeStruct((units,), dtype), f"{whose} activation {activation.name!r}"
-        _trace(what, activation.forward, z)
-        _trace(f"the derivative of {what}", activation.backward, z, z, z)
-
-
-def _trace(what: str, function: Callable[..., Any], *args: Any) -> None:
+def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
     try:
-        jax.eval_shape(lambda *args: function(*args), *args)
+        traced = jax.make_jaxpr(lambda f, *args: f(*args))(as_pytree(function), *args)
     except (TypeError, ValueError) as error:
+        said = str(error).splitlines()[0]
+        wants_values = isinstance(error, jax.errors.JAXTypeError)
+        wants_values |= "truth value" in said or "Python scalars" in said
         raise TypeError(
-            f"JAX cannot trace {what}. It runs the function once on a placeholder for a whole"
-            " vector, which has a shape but no values, so NumPy, `math` and Python's `if` cannot"
-            " read it. Write jnp.tanh(z) for np.tanh(z), and jnp.where(z > 0, a, b) for"
-            f" `a if z > 0 else b`. JAX said: {str(error).splitlines()[0]}"
+            f"JAX cannot trace {what}.{ADVICE * wants_values} It said: {said}"
         ) from error
+    digest = hashlib.sha256(str(traced.jaxpr).encode())
+    for constant in traced.consts:
+        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.hexdigest()
+
+
+def activation_fingerprint(
+    activation: Activation, units: int, dtype: Any, whose: str = "the"
+) -> str:
+    if is_built_in(activation):
+        return ""
+    z, what = jax.ShapeDtypeStruct((units,), dtype), f"{whose} activation {activation.name!r}"
+    value = fingerprint(what, activation.forward, z)
+    return value + fingerprint(f"the derivative of {what}", activation.backward, z, z, z)
+
+
+def network_fingerprint(net: Network) -> str:
+    return "".join(
+        activation_fingerprint(layer.activation, net.sizes[i + 1], net.dtype, f"layer {i}'s")
+        for i, layer in enumerate(net.layers)
+    )
+
+
+def loss_fingerprint(net: Network, loss: Loss, ys: Any) -> str:
+    if loss in LOSSES.values():
+        return ""
+    a, y = (
+        jax.ShapeDtypeStruct(net.sizes[-1:], net.dtype),
+        jax.ShapeDtypeStruct(ys.shape[1:], ys.dtype),
+    )
+    from_z = loss.after(net.layers[-1].activation)
+    value, derivative = (from_z.value, from_z.delta) if from_z else (loss.value, loss.derivative)
+    return fingerprint("the loss", lambda a, y: value(a, loss.target(y, a)), a, y) + fingerprint(
+        "the loss's derivative", lambda a, y: derivative(a, loss.target(y, a)), a, y
+    )

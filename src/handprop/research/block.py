@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, Trace, backpropagation, backward, gradients
 from handprop.core.batch import batch_forward, checked_inputs
-from handprop.core.checks import as_numbers, as_pytree
+from handprop.core.checks import as_numbers, as_rule
 from handprop.core.network import Network
 
 
@@ -20,7 +20,7 @@ def apply(net: Network, x: ArrayLike, *, rule: Rule = backpropagation) -> Array:
     """
     rows = as_numbers(x, "the input")
     xs = checked_inputs(net, rows.reshape(-1, *rows.shape[-1:]))
-    return _apply(net, jnp.asarray(xs), as_pytree(rule)).reshape(*rows.shape[:-1], net.sizes[-1])
+    return _apply(net, jnp.asarray(xs), as_rule(rule)).reshape(*rows.shape[:-1], net.sizes[-1])
 
 
 @jax.custom_vjp

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Signals, Trace, backward
+from handprop.core.backprop import Rule, Signals, Trace, backpropagation, backward
 from handprop.core.batch import batch_forward, checked_batch, checked_inputs
-from handprop.core.checks import as_numbers
+from handprop.core.checks import as_numbers, as_rule
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.research.memory import expect_room
@@ -25,43 +25,46 @@ class KroneckerFactors(NamedTuple):
     deltas: Array  # [out, out]: the mean of Σ δ δᵀ
 
 
-def _send(net: Network, trace: Trace, vectors: Array, is_delta: bool) -> Signals:
+def _send(net: Network, trace: Trace, vectors: Array, is_delta: bool, rule: Rule) -> Signals:
     """Send [batch, k, out] vectors back, from the last z or from the output."""
 
     def one(trace: Trace, vector: Array) -> Signals:
-        return backward(net, trace, delta=vector) if is_delta else backward(net, trace, vector)
+        d_output, delta = (None, vector) if is_delta else (vector, None)
+        return backward(net, trace, d_output, delta=delta, rule=rule)
 
     return jax.vmap(jax.vmap(one, (None, 0)))(trace, vectors)
 
 
-def _send_units(net: Network, xs: Array, is_delta: bool) -> tuple[Trace, Signals]:
+def _send_units(net: Network, xs: Array, is_delta: bool, rule: Rule) -> tuple[Trace, Signals]:
     """Send each output's unit vector, which gives one row of a Jacobian."""
     trace, outputs = batch_forward(net, xs), net.sizes[-1]
     units = jnp.broadcast_to(jnp.eye(outputs, dtype=net.dtype), (len(xs), outputs, outputs))
-    return trace, _send(net, trace, units, is_delta)
+    return trace, _send(net, trace, units, is_delta, rule)
 
 
 def _expect_room_for_deltas(net: Network, rows: int) -> None:
     expect_room("the deltas", (rows, net.sizes[-1], sum(net.sizes[1:])), net.dtype)
 
 
-def input_jacobian(net: Network, xs: ArrayLike) -> Array:
+def input_jacobian(net: Network, xs: ArrayLike, *, rule: Rule = backpropagation) -> Array:
     """∂output/∂x: [batch, out, in] for a batch, or [out, in] for one sample."""
     rows = as_numbers(xs, "the input")
     if rows.ndim == 1:
-        return input_jacobian(net, rows[None])[0]
+        return input_jacobian(net, rows[None], rule=rule)[0]
     rows = checked_inputs(net, rows)
     expect_room("the Jacobians", (len(rows), net.sizes[-1], net.sizes[0]), net.dtype)
     _expect_room_for_deltas(net, len(rows))
-    return _input_jacobian(net, rows)
+    return _input_jacobian(net, rows, as_rule(rule))
 
 
 @jax.jit
-def _input_jacobian(net: Network, xs: Array) -> Array:
-    return _send_units(net, xs, is_delta=False)[1].input
+def _input_jacobian(net: Network, xs: Array, rule: Rule) -> Array:
+    return _send_units(net, xs, is_delta=False, rule=rule)[1].input
 
 
-def ntk(net: Network, xs1: ArrayLike, xs2: ArrayLike | None = None) -> Array:
+def ntk(
+    net: Network, xs1: ArrayLike, xs2: ArrayLike | None = None, *, rule: Rule = backpropagation
+) -> Array:
     """The empirical neural tangent kernel J₁ J₂ᵀ, where J = ∂z/∂θ for the last layer's z.
 
     Its shape is [batch1, batch2, out, out]. With no `xs2`, it is that of `xs1` with itself.
@@ -69,12 +72,12 @@ def ntk(net: Network, xs1: ArrayLike, xs2: ArrayLike | None = None) -> Array:
     first, second = (checked_inputs(net, xs) for xs in (xs1, xs1 if xs2 is None else xs2))
     expect_room("the kernel", (len(first), len(second), net.sizes[-1], net.sizes[-1]), net.dtype)
     _expect_room_for_deltas(net, len(first) + len(second))
-    return _ntk(net, first, second)
+    return _ntk(net, first, second, as_rule(rule))
 
 
 @jax.jit
-def _ntk(net: Network, xs1: Array, xs2: Array) -> Array:
-    (trace1, signals1), (trace2, signals2) = (_send_units(net, xs, True) for xs in (xs1, xs2))
+def _ntk(net: Network, xs1: Array, xs2: Array, rule: Rule) -> Array:
+    (trace1, signals1), (trace2, signals2) = (_send_units(net, xs, True, rule) for xs in (xs1, xs2))
     kernel = jnp.zeros((), net.dtype)
     for i, (step1, step2) in enumerate(zip(trace1.layers, trace2.layers, strict=True)):
         deltas = jnp.einsum("nju,mku->njmk", signals1.deltas[i], signals2.deltas[i])
@@ -83,23 +86,29 @@ def _ntk(net: Network, xs1: Array, xs2: Array) -> Array:
 
 
 def gauss_newton_diagonal(
-    net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss
+    net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss, rule: Rule = backpropagation
 ) -> Network:
     """The exact diagonal of the mean of Jᵀ H J, shaped like the network.
 
     H is the loss's Hessian in the output, or in z for a cross-entropy after its own activation.
     """
-    return _diagonal(net, *_checked(net, xs, ys, loss))
+    return _diagonal(net, *_checked(net, xs, ys, loss), as_rule(rule))
 
 
 @partial(jax.jit, static_argnames="loss")
-def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss) -> Network:
-    trace, deltas = _send_hessian_factor(net, xs, ys, loss, None)
+def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss, rule: Rule) -> Network:
+    trace, deltas = _send_hessian_factor(net, xs, ys, loss, None, rule)
     return mean_squares(net, trace, tuple(jnp.sum(delta**2, axis=1) for delta in deltas))
 
 
 def kfac(
-    net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss, key: Array | None = None
+    net: Network,
+    xs: ArrayLike,
+    ys: ArrayLike,
+    *,
+    loss: str | Loss,
+    key: Array | None = None,
+    rule: Rule = backpropagation,
 ) -> tuple[KroneckerFactors, ...]:
     """Each layer's Kronecker factors of the Gauss-Newton matrix (Martens and Grosse, 2015).
 
@@ -108,17 +117,17 @@ def kfac(
     """
     sizes = np.array(net.sizes, object)
     expect_room("the factors", (int(sum((sizes[:-1] + 1) ** 2 + sizes[1:] ** 2)),), net.dtype)
-    return _kfac(net, *_checked(net, xs, ys, loss), key)
+    return _kfac(net, *_checked(net, xs, ys, loss), key, as_rule(rule))
 
 
 @partial(jax.jit, static_argnames="loss")
 def _kfac(
-    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: Rule
 ) -> tuple[KroneckerFactors, ...]:
     def moment(vectors: Array) -> Array:
         return jnp.einsum("...i,...j->ij", vectors / len(xs), vectors)
 
-    trace, deltas = _send_hessian_factor(net, xs, ys, loss, key)
+    trace, deltas = _send_hessian_factor(net, xs, ys, loss, key, rule)
     inputs = (jnp.pad(step.input, ((0, 0), (0, 1)), constant_values=1) for step in trace.layers)
     return tuple(
         KroneckerFactors(moment(x), moment(d)) for x, d in zip(inputs, deltas, strict=True)
@@ -134,7 +143,7 @@ def _checked(
 
 
 def _send_hessian_factor(
-    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: Rule
 ) -> tuple[Trace, tuple[Array, ...]]:
     """With H = Sᵀ S, Jᵀ H J is the sum of the squared gradients that the rows of S give."""
     from_z = loss.after(net.layers[-1].activation)
@@ -151,4 +160,4 @@ def _send_hessian_factor(
     if key is not None:
         signs = jax.random.rademacher(key, vectors.shape[:2], vectors.dtype)
         vectors = jnp.sum(signs[:, :, None] * vectors, axis=1, keepdims=True)
-    return trace, _send(net, trace, vectors, is_delta=from_z is not None).deltas
+    return trace, _send(net, trace, vectors, from_z is not None, rule).deltas

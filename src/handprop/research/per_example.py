@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from handprop.core.backprop import Masks, Rule, Signals, Trace, backpropagation, gradients
 from handprop.core.batch import batch_backprop, checked_batch, weighted_gradients
-from handprop.core.checks import as_floats, as_pytree, expect_shape, expect_values
+from handprop.core.checks import as_floats, as_rule, expect_shape, expect_values
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.research.memory import expect_room
@@ -42,14 +42,12 @@ class PerExample:
     def layer_norms(self) -> Array:
         """[batch, layers]: the norm of each layer's part of gₙ, which is ‖δ‖ √(‖x‖² + 1)."""
         pairs = zip(self.deltas, self.inputs, strict=True)
-        return jnp.sqrt(
-            jnp.stack([_square(delta) * (_square(x) + 1) for delta, x in pairs], axis=1)
-        )
+        return _root(jnp.stack([_square(delta) * (_square(x) + 1) for delta, x in pairs], axis=1))
 
     @jax.jit
     def norms(self) -> Array:
         """[batch]: ‖gₙ‖."""
-        return jnp.sqrt(_square(self.layer_norms()))
+        return _root(_square(self.layer_norms()))
 
     def weighted_sum(self, weights: ArrayLike) -> Network:
         """Σ wₙ gₙ."""
@@ -82,7 +80,9 @@ class PerExample:
     @jax.jit
     def _clipped_sum(self, max_norm: Array) -> Network:
         norms = self.norms()
-        return self._weighted_sum(jnp.where(norms > max_norm, max_norm / norms, 1))
+        return self._weighted_sum(
+            jnp.where(norms > max_norm, max_norm / jnp.where(norms == 0, 1, norms), 1)
+        )
 
     def gram(self, other: "PerExample | None" = None) -> Array:
         """[batch, other's batch]: gₙ · gₘ, which is Σ (Δ Δ'ᵀ) ∘ (X X'ᵀ + 1) over the layers."""
@@ -117,9 +117,7 @@ def per_example(
     rule: Rule = backpropagation,
 ) -> PerExample:
     """Run one forward and one backward pass, and keep what the statistics need."""
-    return PerExample(
-        net, *_one_pass(net, *checked_batch(net, xs, ys, loss), masks, as_pytree(rule))
-    )
+    return PerExample(net, *_one_pass(net, *checked_batch(net, xs, ys, loss), masks, as_rule(rule)))
 
 
 @partial(jax.jit, static_argnames="loss")
@@ -143,3 +141,8 @@ def _signals(deltas: tuple[Array, ...]) -> Signals:
 
 def _square(rows: Array) -> Array:
     return jnp.sum(rows**2, axis=1)
+
+
+def _root(squares: Array) -> Array:
+    """A square root whose slope at 0 is 0, so that `jax.grad` of a norm survives dead units."""
+    return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))

@@ -77,6 +77,7 @@ def _feedback(matrices: Sequence[Array], index: int, shape: tuple[int, ...]) -> 
         raise ValueError(
             f"layer {index} needs feedback weights of shape {shape}, but the rule holds"
             f" {[matrix.shape for matrix in matrices]}: was it made for another network?"
+            " (For an ensemble, give a list of rules.)"
         )
     return matrices[index]
 

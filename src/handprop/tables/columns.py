@@ -1,21 +1,26 @@
-"""What a column means: a number, a date, a category, or nothing that a model should see."""
+"""What a column means: a number, a date or a category."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
 
-from handprop.tables.dates import parse_date
+from handprop.tables.dates import is_date
 from handprop.tables.spelling import name_key
-from handprop.tables.table import Labels, Table, Values
+from handprop.tables.table import Labels, Table
+from handprop.tables.values import Values, read_dates, read_numbers
 
 KINDS = ("number", "category", "date", "ignore")
+NOUNS = {"number": "finite number", "date": "date"}
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed\b)|[a-z](Id|ID)$")
-_ROW_NAME = re.compile(r"index|idx|row|rowid|rowno|rownumber|no|nr|#|serial|instant")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_PERSON = (
+    "customer|cust|client|patient|user|subject|person|participant|individual|student|employee"
+    "|speaker"
+)
+_SUFFIX = "id|no|nr|num|number|key|code|ref|name|#"
 _PERSON_NAME = re.compile(
-    "(customer|client|patient|user|subject|person|participant|individual|account|member|student"
-    "|employee|household|device|session|speaker)(id|no|nr|number|code|name|#)?"
+    f"({_PERSON})({_SUFFIX})?|(account|member|household|device|session)({_SUFFIX})"
 )
 
 
@@ -25,6 +30,7 @@ class Column(NamedTuple):
     name: str
     kind: str  # "number", "date" or "category"
     data: np.ndarray | Labels  # float64 for numbers and dates
+    form: str = ""  # the numbers' unit, or the dates' order
     is_forced: bool = False  # the user named its kind
 
     @property
@@ -44,39 +50,56 @@ class Column(NamedTuple):
 def is_scattered(codes: np.ndarray) -> bool:
     """Whether texts repeat too seldom to be categories, as names, ids and comments do."""
     counts = np.bincount(codes[codes >= 0])
-    seen, filled = np.count_nonzero(counts), counts.sum()
-    return bool((seen > 20 and 2 * seen > filled) or seen == filled >= 8)
+    seen, filled, common = np.count_nonzero(counts), counts.sum(), counts[counts >= 5].sum()
+    return bool((seen > 20 and 2 * seen > filled and 5 * common < filled) or seen == filled >= 8)
+
+
+def is_named_like_person(name: str) -> bool:
+    return bool(_PERSON_NAME.fullmatch(name_key(name)))
+
+
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name)) or is_named_like_person(name)
 
 
 def read_column(table: Table, column: int, kind: str | None = None) -> Column:
     """Read a column as the given kind, where strays count as missing, or else as what it holds."""
     name = table.names[column]
+    if kind == "category" or (kind is None and table.is_categorical(column)):
+        return Column(name, "category", table.labels(column), is_forced=kind is not None)
     if kind is not None:
-        return Column(name, kind, read_as(table, column, kind, is_lenient=True), is_forced=True)
-    advice = f", or say what the column is: --type {name + '=%s'!r}"
-    numbers = table.numbers(column)
+        read = read_values(table, column, kind)
+        if np.isnan(read.values).all():
+            read.strictly(table, column, kind, f". No cell of this column is a {kind}")
+        return Column(name, kind, read.values, read.form, is_forced=True)
+
+    numbers = read_numbers(table, column)
+    present = numbers.values[~np.isnan(numbers.values)]
+    is_whole = len(present) > 0 and bool(np.all(present == np.floor(present)))
+    if is_whole and is_named_like_id(name):  # as text, since a long id loses digits as a number
+        return Column(name, "category", table.labels(column))
     if holds_numbers(table, column, numbers):
-        options = (
-            advice.replace("%s", "number")
-            + " reads such cells as missing, and =category keeps them"
-        )
-        return Column(name, "number", table.strictly(column, numbers, "finite number", options))
-    labels = table.labels(column)
-    sample = labels.keys[:: 1 + len(labels.keys) // 100]
-    if 2 * sum(parse_date(key) is not None for key in sample) > len(sample):
-        options = advice.replace("%s", "date") + " reads such cells as missing"
-        return Column(name, "date", table.strictly(column, table.dates(column), "date", options))
-    return Column(name, "category", labels)
+        is_packed_date = is_whole and all(is_date(f"{x:.0f}") for x in np.unique(present))
+        kind, read = ("date", read_dates(table, column)) if is_packed_date else ("number", numbers)
+    else:
+        labels = table.labels(column)
+        sample = labels.keys[:: 1 + len(labels.keys) // 100]
+        if 2 * sum(map(is_date, sample)) <= len(sample):
+            return Column(name, "category", labels)
+        kind, read = "date", read_dates(table, column)
+    advice = (
+        f", or say what the column is: --type {f'{name}={kind}'!r} reads such cells as missing,"
+        " and =category keeps them"
+    )
+    return Column(name, kind, read.strictly(table, column, NOUNS[kind], advice), read.form)
 
 
-def read_as(
-    table: Table, column: int, kind: str, is_lenient: bool, day_first: bool | None = None
-) -> np.ndarray | Labels:
-    if kind == "category":
-        return table.labels(column)
-    read = table.dates(column, day_first) if kind == "date" else table.numbers(column)
-    noun = "date" if kind == "date" else "finite number"
-    return read.values if is_lenient else table.strictly(column, read, noun)
+def read_values(table: Table, column: int, kind: str, form: str | None = None) -> Values:
+    return (
+        read_dates(table, column, form or "")
+        if kind == "date"
+        else read_numbers(table, column, form)
+    )
 
 
 def holds_numbers(table: Table, column: int, read: Values) -> bool:
@@ -86,57 +109,7 @@ def holds_numbers(table: Table, column: int, read: Values) -> bool:
         return True
     if len(np.unique(numbers)) <= 20:
         return False
-    return len(np.unique(table.cells(column, None).codes[read.stray])) <= 3
-
-
-def is_named_like_id(name: str) -> bool:
-    return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name_key(name)))
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return bool(np.all(values == np.floor(values)))
-
-
-def is_row_id(column: Column) -> bool:
-    """Whether each row has its own whole number, which in a sorted file gives the answer away."""
-    if column.kind != "number" or column.is_forced:
-        return False
-    values = column.identities
-    if len(values) < 3 or not _is_whole(values) or len(np.unique(values)) < len(values):
-        return False
-    if is_named_like_id(column.name) or _ROW_NAME.fullmatch(name_key(column.name)):
-        return True
-    steps = np.diff(values)
-    is_dense = np.ptp(values) < 1.5 * len(values)
-    return len(values) >= 20 and bool(is_dense or (steps > 0).all() or (steps < 0).all())
-
-
-def is_repeating_id(column: Column) -> bool:
-    """Whether it names the customers, patients or the like that several rows belong to."""
-    if column.kind == "date" or column.is_forced:
-        return False
-    if isinstance(column.data, Labels):
-        keys = column.data.keys
-        is_code = all(re.fullmatch(r"[\w#-]*\d[\w-]*", key) for key in keys[:200])
-    else:
-        is_code = False
-    if not (is_code or is_named_like_id(column.name)):
-        return False
-    values = column.identities
-    values = values[~np.isnan(values)]
-    distinct, rows = len(np.unique(values)), len(values)
-    if _PERSON_NAME.fullmatch(name_key(column.name)):
-        fewest = 10.0
-    else:  # a few dozen stores or products are categories, which a model should know
-        fewest = max(20, rows / 50) if is_named_like_id(column.name) else max(50, rows / 20)
-    return _is_whole(values) and fewest <= distinct < rows
-
-
-def is_in_date_order(column: Column) -> bool:
-    if column.kind != "date":
-        return False
-    days = column.identities[~np.isnan(column.identities)]
-    steps = np.diff(days)
-    is_sorted = (steps >= 0).all() or (steps <= 0).all()
-    is_mostly_dated = 2 * len(days) > len(column.identities)
-    return bool(is_sorted and is_mostly_dated and np.count_nonzero(steps) >= 4)
+    return (
+        4 * words <= len(numbers)
+        or len(np.unique(table.cells(column, None).codes[read.stray])) <= 3
+    )

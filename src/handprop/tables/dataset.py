@@ -1,21 +1,17 @@
 """A table read for training: its features, its answers, and which rows belong together."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from handprop.tables.columns import (
-    KINDS,
-    Column,
-    is_in_date_order,
-    is_repeating_id,
-    is_row_id,
-    read_column,
-)
+from handprop.tables.columns import KINDS, Column, is_named_like_person, read_column
+from handprop.tables.ids import is_in_date_order, is_repeating_id, is_row_id, is_serial
 from handprop.tables.splitting import Units, duplicate_ids, ids_of, joined
-from handprop.tables.table import Table
+from handprop.tables.table import Table, counted
 from handprop.tables.target import Answers, expect_learnable
+from handprop.tables.values import read_numbers
 
 NO_COLUMN = "none"
 
@@ -43,7 +39,6 @@ class Dataset:
     group: str | None
     time: str | None
     decimal: str | None
-    day_first: dict[str, bool]
 
     @property
     def strata(self) -> np.ndarray | None:
@@ -78,9 +73,16 @@ def gather(
         if i != target and name not in left_out
     }
 
+    # A column that the user leaves out can still show which rows belong together.
+    unused = []
+    for column in (i for i, kind in kinds.items() if kind == "ignore"):
+        with contextlib.suppress(ValueError):
+            unused.append(read_column(table, column))
+
     def special(name: str | None, is_one: Callable[[Column], bool]) -> Column | None:
         if name is None:
-            return next(filter(is_one, columns.values()), None)
+            found = filter(is_one, [*columns.values(), *unused])
+            return max(found, key=lambda column: is_named_like_person(column.name), default=None)
         if name == NO_COLUMN and name not in table.names:
             return None
         column = _role(table, name, target)
@@ -93,7 +95,9 @@ def gather(
         left_out[group.name] = "names the groups"
     if time is not None and time.kind == "number" and not time.is_forced:
         left_out[time.name] = "a count of time, which does not carry over to the future"
-    row_ids = {name: "a row id" for name, column in columns.items() if is_row_id(column)}
+    changes = int(np.count_nonzero(np.diff(answers.values[rows])))
+    is_sorted = changes < 2 * len(answers.classes)
+    row_ids = {name: "a row id" for name, column in columns.items() if is_row_id(column, is_sorted)}
     if columns.keys() - left_out.keys() - row_ids.keys():  # else it is the x of a plain y = f(x)
         left_out = row_ids | left_out
     features = [column for name, column in columns.items() if name not in left_out]
@@ -111,8 +115,7 @@ def gather(
         _units(features, group, time, roles, note),
         group.name if group else None,
         time.name if time else None,
-        table.conventions.decimal,
-        table.conventions.day_first_in,
+        table.conventions.decimal or table.conventions.usual_decimal,
     )
 
 
@@ -123,7 +126,7 @@ def _role(table: Table, name: str, target: int | None) -> int:
 
 
 def _row_weights(table: Table, column: int) -> np.ndarray:
-    weights = table.strictly(column, table.numbers(column), "weight")
+    weights = read_numbers(table, column).strictly(table, column, "weight")
     if not np.all(weights >= 0):
         row = int(np.argmin(weights >= 0))
         raise ValueError(f"{table.cite(column, row)}, but a weight is a number, 0 or more")
@@ -135,11 +138,11 @@ def _rows_in_use(
 ) -> np.ndarray:
     is_used = ~np.isnan(answers.values)
     if not is_used.all():
-        note(f"Left out {np.sum(~is_used):,} rows that have no {answers.name!r}.")
+        note(f"Left out {counted(np.sum(~is_used), 'row')} with no {answers.name!r}.")
     if weights is not None and not weights.all():
         if not weights.any():
             raise ValueError("every row's weight is zero")
-        note(f"Left out {np.sum(is_used & (weights == 0)):,} rows of weight 0.")
+        note(f"Left out {counted(np.sum(is_used & (weights == 0)), 'row')} of weight 0.")
         is_used &= weights > 0
     return np.flatnonzero(is_used)
 
@@ -156,13 +159,12 @@ def _units(
         whole = f", whole groups of {group.name!r} by when each began" if group else ""
         note(f"Holding out the latest rows by {time.name!r}{whole}.{why}")
         return Units(ids_of((group or time).identities), time.identities)
-    # A name or a comment that differs between two copies does not make them different rows.
-    ids = duplicate_ids(
-        [c.identities for c in features if not c.is_scattered] or [features[0].identities]
-    )
+    # A serial number or a comment that differs between two copies does not make them different.
+    telling = [column for column in features if not (column.is_scattered or is_serial(column))]
+    ids = duplicate_ids([column.identities for column in telling or features])
     copies = len(ids) - ids.max() - 1
     if copies:
-        note(f"Keeping {copies:,} duplicate rows on the same side as their twins.")
+        note(f"Keeping {counted(copies, 'duplicate row')} on the same side as the original.")
     if group is not None:
         why = "" if roles.group else " It looks like a repeating id; --group none splits by row."
         note(f"Keeping rows with the same {group.name!r} on one side.{why}")

@@ -47,7 +47,7 @@ class Encoding:
     rare: list[str] = field(default_factory=list)  # these share one
     has_missing: bool = False
     is_lenient: bool = False  # stray cells count as missing
-    day_first: bool | None = None
+    form: str = ""  # the numbers' unit, or the dates' order
 
     @classmethod
     def from_description(cls, fields: dict[str, Any]) -> "Encoding":
@@ -55,13 +55,11 @@ class Encoding:
 
     @property
     def detail(self) -> str:
-        parts = [self.reason, "missing cells flagged" * self.has_missing]
+        parts = [self.reason or self.form, "missing cells flagged" * self.has_missing]
         if self.kind == "category":
             parts[0] = f"{len(self.levels)} values" + f" and {len(self.rare):,} rare ones" * bool(
                 self.rare
             )
-        if self.kind == "date" and self.day_first is not None:
-            parts[0] = "day first" if self.day_first else "month first"
         return ", ".join(filter(None, parts))
 
     @property
@@ -106,7 +104,12 @@ def choose_encoding(
     if not scales and not has_missing:
         return Encoding(name, "ignore", "constant")
     return Encoding(
-        name, column.kind, scales=scales, has_missing=has_missing, is_lenient=column.is_forced
+        name,
+        column.kind,
+        scales=scales,
+        has_missing=has_missing,
+        is_lenient=column.is_forced,
+        form=column.form,
     )
 
 
@@ -217,6 +220,15 @@ class Expansion:
     @property
     def width(self) -> int:
         return len(self.source)
+
+    def widened(self, width: int) -> "Expansion":
+        """With more inputs at the end, which are always 0: bins of slope 0."""
+
+        def pad(array: Any, value: int = 0) -> np.ndarray:
+            return np.pad(np.asarray(array), (0, width - self.width), constant_values=value)
+
+        parts = map(pad, (self.source, self.start, self.slope, self.mean))
+        return Expansion(*parts, way=pad(self.way, self.BIN), squash=self.squash)  # type: ignore[misc]
 
     def __call__(self, rows: Array) -> Array:
         picked = jnp.asarray(rows).at[:, self.source]

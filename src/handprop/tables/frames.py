@@ -1,6 +1,7 @@
 """NumPy arrays and pandas or Polars frames as tables."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ class Frame(Table):
 
     def __init__(self, data: Any, conventions: Conventions | None = None) -> None:
         self._columns: Sequence[np.ndarray]
+        self._dtypes = [str(dtype) for dtype in getattr(data, "dtypes", [])]
         names = list(data) if isinstance(data, dict) else list(getattr(data, "columns", []))
         if isinstance(data, dict):
             self._columns = [np.asarray(values) for values in data.values()]
@@ -32,6 +34,9 @@ class Frame(Table):
     def place(self, row: int) -> str:
         return f"row {row}"
 
+    def is_categorical(self, column: int) -> bool:
+        return self._dtypes[column : column + 1] == ["category"]
+
     def cells(self, column: int, decimal: str | None) -> Cells:
         values = self._columns[column]
         if values.dtype.kind in "iuf" and decimal is not None:
@@ -49,9 +54,9 @@ class Frame(Table):
 
     def _text(self, value: Any) -> str:
         if isinstance(value, float | np.floating):
-            return number_text(float(value)).replace(".", self.conventions.decimal or ".")
-        if isinstance(value, np.timedelta64):
-            return self._text(value / np.timedelta64(1, "s"))
+            return number_text(float(value))
+        if isinstance(value, np.timedelta64 | timedelta):
+            return self._text(np.timedelta64(value) / np.timedelta64(1, "s"))
         if isinstance(value, dict | list | set):
             raise TypeError(f"each argument must be a string or a number, not {value!r}")
         return "" if value is None else value.decode() if isinstance(value, bytes) else str(value)

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from handprop.tables.dates import parse_date
-from handprop.tables.spelling import decimal_mark, fold, name_key, parse_number
+from handprop.tables.dates import is_date
+from handprop.tables.spelling import decimal_votes, fold, name_key, parse_number
 from handprop.tables.table import expect_width
 
 # On a tie the earlier wins, since commas also stand inside the numbers of semicolon files.
-SEPARATORS = "\t;|,"
+SEPARATORS = "\t;,|"
 SAMPLE_CELLS = 20_000
+MOST_TITLE_LINES = 20
 
 
 class Layout(NamedTuple):
@@ -22,7 +23,7 @@ class Layout(NamedTuple):
     has_header: bool
     title_lines: int  # above the table
     skipped_lines: int  # above the first row of data
-    decimal: str | None
+    decimal_marks: set[str]  # that some cell requires
     has_total_rows: bool  # whether "Total" is an ordinary value of the first column
 
 
@@ -51,11 +52,17 @@ def find_layout(lines: Sequence[str], header: bool | None, known: Collection[str
     if not found:
         raise ValueError("the file is empty")
     full = [i for i, record in enumerate(found) if len(record.cells) == width]
-    start = next((i for i in full if not _is_padded_title(found[i].cells)), full[0])
+    wanted = {name_key(name) for name in known} - {str(i + 1) for i in range(width)}
+    named = next((i for i in full[:MOST_TITLE_LINES] if _holds_a_name(found, i, wanted)), None)
+    untitled = next((i for i in full if not _is_padded_title(found[i].cells)), full[0])
+    start = untitled if named is None else named
     body = [found[i].cells for i in full if i > start][: 5 + SAMPLE_CELLS // width]
-    has_header = _is_header(found[start].cells, body, known) if header is None else header
+    has_header = (
+        named is not None or _is_header(found[start].cells, body) if header is None else header
+    )
     if not has_header:  # then nothing marks the top, and only a lone phrase can be a title
-        start = next((i for i in range(start) if not _is_phrase(found[i].cells)), start)
+        start = next(i for i in range(full[0] + 1) if i == full[0] or len(found[i].cells) > 1)
+        body.append(found[start].cells)
 
     title_lines = found[start - 1].last_line if start else 0
     return Layout(
@@ -64,9 +71,7 @@ def find_layout(lines: Sequence[str], header: bool | None, known: Collection[str
         has_header,
         title_lines,
         found[start].last_line if has_header else title_lines,
-        decimal_mark(
-            cell for row in [found[start].cells] * (not has_header) + body for cell in row
-        ),
+        set(decimal_votes(cell for row in body for cell in row)),
         any(is_total(record.cells[0]) for record in found[start:-1]),
     )
 
@@ -93,45 +98,36 @@ def _is_padded_title(cells: list[str]) -> bool:
     return bool(cells[0].strip()) and 2 * sum(bool(cell.strip()) for cell in cells) <= len(cells)
 
 
-def _is_phrase(cells: list[str]) -> bool:
-    return not any(cell.strip() for cell in cells[1:]) and _is_value(cells[0]) is False
+def _holds_a_name(found: list[Record], row: int, wanted: set[str]) -> bool:
+    """Whether the row has an expected column name that is no ordinary value of that column."""
+    cells, width = found[row].cells, len(found[row].cells)
+    others = [record.cells for record in found[row + 1 :] if len(record.cells) == width]
+    return (width == 1 or any(map(str.strip, cells[1:]))) and any(
+        name_key(cell) in wanted and all(fold(other[i]) != fold(cell) for other in others)
+        for i, cell in enumerate(cells)
+    )
 
 
 def _is_value(cell: str) -> bool | None:
     """Whether a cell is a number or a date, or None if it is missing."""
-    for value in (parse_number(cell), parse_number(cell, ","), parse_date(cell)):
-        if value is not None:
-            return None if math.isnan(value) else True
-    return False
+    numbers = [number for mark in ".," if (number := parse_number(cell, mark)) is not None]
+    return None if numbers and math.isnan(numbers[0]) else bool(numbers) or is_date(cell)
 
 
-def _is_header(first: list[str], body: list[list[str]], known: Collection[str]) -> bool:
-    columns = [[row[i] for row in body] for i in range(len(first))]
-    recurs = [fold(cell) in map(fold, column) for cell, column in zip(first, columns, strict=True)]
-    positions = {str(i + 1) for i in range(len(first))}
-    wanted = {name_key(name) for name in known} - positions
-    if any(
-        name_key(cell) in wanted and not again for cell, again in zip(first, recurs, strict=True)
-    ):
-        return True
+def _is_header(first: list[str], body: list[list[str]]) -> bool:
     if len(first) > 2 and [cell.strip() for cell in first] == list(map(str, range(len(first)))):
         return True  # pandas numbers the columns of an array
-    over_values = [
+    columns = [[row[i] for row in body] for i in range(len(first))]
+    above_values = [
         _is_value(cell)
         for cell, column in zip(first, columns, strict=True)
         if (votes := Counter(map(_is_value, column[:20])))[True] > votes[False]
     ]
-    if over_values:  # one word over a column of numbers may be a stray, but then others recur
-        words = over_values.count(False)
-        is_stray = (
-            words == 1
-            and any(recurs)
-            and over_values.count(True) > 1
-            and bool(set(known) & positions)
-        )
-        return words > 0 and not is_stray
+    if above_values:
+        return False in above_values
+    recurs = [fold(cell) in map(fold, column) for cell, column in zip(first, columns, strict=True)]
     return not any(map(_is_value, first)) and 2 * sum(recurs) < len(first)
 
 
 def is_total(cell: str) -> bool:
-    return re.fullmatch(r"(grand )?totals?:?|sum:?", fold(cell)) is not None
+    return re.fullmatch(r"(grand )?totals?:?", fold(cell)) is not None

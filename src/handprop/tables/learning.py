@@ -1,9 +1,8 @@
 """Train the default model: a few scouts, then the other members, each through `fit_ensemble`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -36,10 +35,9 @@ class Interrupted(KeyboardInterrupt):
 def learn(
     problem: Problem,
     progress: Callable[[float], Any] = lambda done: None,
-    checkpoint_path: Path | None = None,
-    note: Callable[[str], None] = lambda message: None,
+    checkpoint: Checkpoint | None = None,
 ) -> TableModel:
-    """With a checkpoint path, a run that was cut short goes on from its last saved epoch."""
+    """With a checkpoint, a run that was cut short goes on from its last saved epoch."""
     settings, target = problem.settings, problem.schema.target
     strata = problem.truth if target.classes else None
     held = validation_rows(
@@ -49,10 +47,10 @@ def learn(
         ((side * problem.weights).any(axis=1)).all() for side in (held, ~held)
     ):
         held = None
-    checkpoint = Checkpoint(checkpoint_path, problem, held, note)
     stages = [range(min(SCOUTS, settings.members)), range(SCOUTS, settings.members)]
     results: list[FitResult] = []  # the latest of each stage
-    matrix = jax.device_put(problem.matrix)
+    columns = problem.matrix.shape[1]
+    matrix = jax.device_put(np.pad(problem.matrix, ((0, 0), (0, _widened(columns) - columns))))
 
     def watch(result: FitResult) -> None:
         if result.diverged.any():
@@ -62,17 +60,27 @@ def learn(
         progress(
             (members.start + len(members) * epoch / settings.epochs) / problem.settings.members
         )
-        checkpoint.save_if_due([each.state for each in results])
+        if checkpoint:
+            checkpoint.save_if_due([each.state for each in results])
 
     try:
         for stage, members in enumerate(filter(len, stages)):
             if stage:
                 settings = revised(settings, problem.wishes, results[0].best_epoch)
-            _train(problem, matrix, settings, held, members, checkpoint.state_of(members), watch)
+            _train(
+                problem,
+                matrix,
+                settings,
+                held,
+                members,
+                checkpoint and checkpoint.state_of(members),
+                watch,
+            )
     except KeyboardInterrupt:
         if not results:
             raise
-        checkpoint.save([each.state for each in results])
+        if checkpoint:
+            checkpoint.save([each.state for each in results])
         is_half_done = 2 * results[-1].state.epoch[0] >= settings.epochs
         raise Interrupted(
             _model(problem, results if is_half_done else results[:1], held, settings)
@@ -90,6 +98,7 @@ def _train(
     watch: Callable[[FitResult], None],
 ) -> None:
     target, weights = problem.schema.target, problem.weights.astype(np.float32)
+    expansion = problem.schema.expansion
     loss, validation_loss, validation = settings.loss, None, None
     ys = ((problem.truth - target.centre) / target.spread).astype(
         np.int32 if target.classes else np.float32
@@ -118,10 +127,15 @@ def _train(
         dropout=settings.dropout or None,
         validation=validation,
         validation_loss=validation_loss,
-        transform=problem.schema.expansion,
+        transform=jax.device_put(expansion.widened(_widened(expansion.width))),
         callback=watch,
         state=state,
     )
+
+
+def _widened(width: int) -> int:
+    """Training adds idle inputs, so that like tables, such as the folds of one, share a program."""
+    return -(-width // 16) * 16
 
 
 def _start(problem: Problem, member: int) -> Network:
@@ -140,8 +154,16 @@ def _start(problem: Problem, member: int) -> Network:
         for m, n in pairwise(sizes)
     ]
     weights.append(np.zeros((outputs, sizes[-1]), np.float32))
+    weights[0] = np.pad(weights[0], ((0, 0), (0, _widened(sizes[0]) - sizes[0])))
     pairs = [(weight, np.zeros(len(weight), np.float32)) for weight in weights]
     return from_weights(pairs, [*[activation] * len(settings.layers), output])
+
+
+def _narrowed(net: Network, inputs: int) -> Network:
+    first, *rest = net.layers
+    return Network(
+        (replace(first, weight=jax.device_put(np.asarray(first.weight)[:, :inputs])), *rest)
+    )
 
 
 def _optimizer(settings: Settings, steps: int) -> Optimizer:
@@ -159,7 +181,11 @@ def _model(
     problem: Problem, results: list[FitResult], held: np.ndarray | None, later: Settings
 ) -> TableModel:
     schema, first = problem.schema, asdict(problem.settings)
-    members = [net for result in results for net in unstack(result.network)]
+    members = [
+        _narrowed(net, schema.expansion.width)
+        for result in results
+        for net in unstack(result.network)
+    ]
     nets = stack(members)
     if held is not None and nets.layers[-1].activation.name == "softmax":
         labels, most = (

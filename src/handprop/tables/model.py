@@ -13,7 +13,6 @@ from handprop.core.network import Network
 from handprop.tables.encoding import Encoding, Expansion
 from handprop.tables.frames import Frame
 from handprop.tables.schema import Schema
-from handprop.tables.table import Table
 from handprop.tables.target import Target
 from handprop.training.ensemble import unstack
 from handprop.training.inference import in_blocks
@@ -47,22 +46,25 @@ class TableModel(Schema):
 
     def encode(self, data: Any) -> np.ndarray:
         """A frame's or array's rows as the networks take them, for use with the whole library."""
-        return in_blocks(partial(_expand, self.expansion), self.compact(_as_table(data)).matrix)
+        return in_blocks(partial(_expand, self.expansion), self._matrix(data))
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """[rows, classes], in the order of `target.classes`."""
         if not self.target.classes:
             raise ValueError("a regression has no probabilities")
-        return self.outputs(self.compact(_as_table(data)).matrix)
+        return self.outputs(self._matrix(data))
 
     def predict(self, data: Any) -> np.ndarray:
         """A class or a number for each row of a frame or array."""
-        outputs = self.outputs(self.compact(_as_table(data)).matrix)
+        outputs = self.outputs(self._matrix(data))
         return (
             np.array(self.target.classes)[self.target.decide(outputs)]
             if self.target.classes
             else outputs
         )
+
+    def _matrix(self, data: Any) -> np.ndarray:
+        return self.compact(Frame(data, self.conventions())).matrix
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
         """The members' mean: probabilities [rows, classes], or numbers in the target's units."""
@@ -79,10 +81,6 @@ class TableModel(Schema):
         with on_every_core() as each:
             mean = sum(each(answer, rest), total) / len(self.members)
         return mean if target.classes else target.centre + target.spread * mean
-
-
-def _as_table(data: Any) -> Table:
-    return data if isinstance(data, Table) else Frame(data)
 
 
 def last_z(net: Network, expansion: Expansion, matrix: np.ndarray) -> np.ndarray:

@@ -36,8 +36,7 @@ def pose(
     bins, is_robust = choose_bins(wishes, len(rows), numbers), wishes.scaling != "standard"
     chosen = {name: Encoding(name, "ignore", reason) for name, reason in data.left_out.items()}
     for column in data.features:
-        encoding = choose_encoding(column, rows, bins, is_robust, is_forecast=data.time is not None)
-        chosen[column.name] = replace(encoding, day_first=data.day_first.get(column.name))
+        chosen[column.name] = choose_encoding(column, rows, bins, is_robust, data.time is not None)
     encodings = [chosen[name] for name in data.names if name in chosen]
     schema = Schema(
         encodings, target, data.names, data.has_header, is_robust, data.decimal, data.group

@@ -18,10 +18,10 @@ from typing import Any, TextIO
 
 import duckdb
 import numpy as np
-from bs4.dammit import EncodingDetector, UnicodeDammit
+from bs4.dammit import UnicodeDammit
 
 from handprop.tables.layout import Layout, find_layout, is_total, records
-from handprop.tables.table import Cells, Conventions, Table, text_cells
+from handprop.tables.table import Cells, Conventions, Table, counted, text_cells
 
 PART_CHARACTERS = 2**24
 PART_CELLS = 2**21
@@ -38,9 +38,10 @@ class Hints:
 
     header: bool | None = None
     decimal: str | None = None
-    day_first: bool | None = None
+    dates: str | None = None
     names: Collection[str] = ()  # that a header is expected to hold
     usual_decimal: str | None = None  # should the file itself not show one
+    has_total_rows: bool = False  # whether the model knows "Total" as a category
 
 
 class _Loaded(Table):
@@ -106,20 +107,22 @@ def read_parts(path: str | Path, hints: Hints, note: Note, whole: bool = False) 
                 (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             ):
                 raise ValueError("the file is not text: save it as CSV or Parquet")
-            with _open_text(source) as text:
-                yield from _csv_parts(database, text, folder / "part.csv", hints, note, whole)
+            try:
+                with source.open(encoding=_encoding(source)) as text:
+                    yield from _csv_parts(database, text, folder / "part.csv", hints, note, whole)
+            except UnicodeDecodeError as error:
+                around = error.object[max(0, error.start - 20) : error.end + 20]
+                raise ValueError(
+                    f"the file mixes encodings, near {around!r}: save it as UTF-8"
+                ) from error
 
 
-def _open_text(path: Path) -> TextIO:
+def _encoding(path: Path) -> str | None:
+    """Judged from the lines that can tell, so that a large file need not be in memory."""
     with path.open("rb") as file:
-        _, marked = EncodingDetector.strip_byte_order_mark(file.read(4))
-        file.seek(0)
-        sample = b"".join(itertools.islice((line for line in file if not line.isascii()), 1000))
-    encoding = (
-        marked
-        or UnicodeDammit(sample + b"\n", user_encodings=["utf-8", "cp1252"]).original_encoding
-    )
-    return path.open(encoding=encoding or "utf-8")
+        lines = list(itertools.islice((line for line in file if not line.isascii()), 1000))
+    sample = b"".join(lines).ljust(2 * (sum(map(len, lines)) // 2 + 1), b"\n")  # UTF-16 needs pairs
+    return UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"]).original_encoding
 
 
 def _blocks(text: TextIO, note: Note) -> Iterator[str]:
@@ -136,7 +139,7 @@ def _blocks(text: TextIO, note: Note) -> Iterator[str]:
         emptied += count
         yield block[1:]
     if emptied:
-        note(f"Skipped {emptied:,} empty rows.")
+        note(f"Skipped {counted(emptied, 'empty row')}.")
 
 
 def _csv_parts(
@@ -155,16 +158,18 @@ def _csv_parts(
     layout = find_layout(head, hints.header, hints.names)
     if layout.title_lines:
         note(f"Skipped the title above the table, down to line {layout.title_lines}.")
-    usual = None if layout.separator == "," else hints.usual_decimal
-    conventions = Conventions(hints.decimal or layout.decimal or usual, hints.day_first)
+    conventions = _conventions(layout, hints)
     first = "\n" * layout.skipped_lines + first.split("\n", layout.skipped_lines)[-1]
 
     lines_before = lines = 0
     part.touch()
     for block, following in itertools.pairwise(itertools.chain([first], blocks, [None])):
         assert block is not None
-        if following is None:
+        if following is None and not hints.has_total_rows:
             block = _without_total(block, layout, note)
+        if '" ' in block or '  "' in block:  # DuckDB allows only one space, before a quote
+            edge = re.escape(layout.separator)
+            block = re.sub(rf'(?<![^{edge}\n]) +(?=")|(?<=") +(?=[{edge}\n])', "", block)
         with part.open("a", encoding="utf-8", newline="") as file:
             file.write(block)
         lines += block.count("\n")
@@ -172,6 +177,23 @@ def _csv_parts(
             yield _load_csv(database, part, layout, conventions, lines_before)
             part.unlink()
             lines_before = lines
+
+
+def _conventions(layout: Layout, hints: Hints) -> Conventions:
+    marks, is_comma_separated = layout.decimal_marks, layout.separator == ","
+    if is_comma_separated and "." in marks:
+        marks = {"."}
+    elif (
+        not marks
+        and hints.usual_decimal
+        and not (is_comma_separated and hints.usual_decimal == ",")
+    ):
+        marks = {hints.usual_decimal}
+    usual = min(marks) if len(marks) == 1 else None
+    # Semicolons are the separator of the countries that write a thousand as 1.000.
+    return Conventions(
+        hints.decimal, usual, len(marks) == 2 or layout.separator == ";", hints.dates
+    )
 
 
 def _without_total(block: str, layout: Layout, note: Note) -> str:
@@ -227,8 +249,8 @@ def _load_csv(
         for line, cells in numbered_rows():
             if len(cells) != width:
                 raise ValueError(
-                    f"line {line} has {len(cells)} cells, but the table has {width} columns. Is a"
-                    f" {layout.separator!r} missing or unquoted there, or a quote left open?"
+                    f"line {line} has {counted(len(cells), 'cell')}, but most have {width}. Is a"
+                    f" {layout.separator!r} missing there or spare on the others, or a quote open?"
                 ) from error
         cause = " ".join(str(error).split("Possible")[0].split())
         raise ValueError(f"the file cannot be read as CSV: {cause[:400]}") from error
@@ -245,7 +267,7 @@ def _parquet_parts(
         rows = max(1, database.execute(f"SELECT count(*) FROM {source}", where).fetchall()[0][0])
         size = rows if whole else 1 + PART_CELLS // len(names)
         cells = ", ".join(f"#{i + 1}::VARCHAR AS c{i}" for i in range(len(names)))
-        conventions = Conventions(hints.decimal or ".", hints.day_first)
+        conventions = Conventions(hints.decimal, ".", dates=hints.dates)
         for start in range(0, rows, size):
             query = f"SELECT {cells} FROM {source} LIMIT {size} OFFSET {start}"
             database.execute(f"CREATE OR REPLACE TABLE cells AS {query}", where).fetchall()

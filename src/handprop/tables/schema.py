@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from handprop.tables.columns import read_as
+from handprop.tables.columns import NOUNS, read_values
 from handprop.tables.dataset import Dataset
 from handprop.tables.encoding import Compact, Encoding, Expansion, compact
-from handprop.tables.table import Labels, Table, some
+from handprop.tables.table import Conventions, Labels, Table, some
 from handprop.tables.target import Target
 
 
@@ -31,6 +31,9 @@ class Schema:
     @cached_property
     def expansion(self) -> Expansion:
         return jax.device_put(Expansion.of(self.used, self.is_robust))
+
+    def conventions(self) -> Conventions:
+        return Conventions(usual_decimal=self.decimal)
 
     def decisions(self) -> list[dict[str, Any]]:
         return [{"name": e.name, "kind": e.kind, "detail": e.detail} for e in self.encodings]
@@ -54,7 +57,7 @@ class Schema:
         ]:
             raise ValueError(f"the model needs the column {some(lacking)}. {table.listing()}")
         data = (
-            read_as(table, column, e.kind, e.is_lenient, e.day_first)
+            _read(table, column, e)
             for e, column in zip(self.used, columns, strict=True)
             if column is not None
         )
@@ -70,3 +73,12 @@ class Schema:
             for values in (read[encoding.name] for encoding in self.used)
         )
         return compact(self.used, chosen, len(rows)).matrix
+
+
+def _read(table: Table, column: int, encoding: Encoding) -> np.ndarray | Labels:
+    if encoding.kind == "category":
+        return table.labels(column)
+    read = read_values(table, column, encoding.kind, encoding.form)
+    return (
+        read.values if encoding.is_lenient else read.strictly(table, column, NOUNS[encoding.kind])
+    )

@@ -38,6 +38,8 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
         return math.nan
     if text.lstrip("+-") in ("inf", "infinity", "∞"):
         return math.inf
+    if clock := re.fullmatch(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?", text, re.ASCII):  # as hours
+        return sum(int(part or 0) / 60**i for i, part in enumerate(clock.groups()))
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
     match = _DRESSED.fullmatch(text)
@@ -50,13 +52,18 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
         return None
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that most cells require, or None if each reads either way, as 1,234 and 12 do."""
+def decimal_votes(texts: Iterable[str]) -> Counter[str]:
+    """How many cells require each decimal mark. Some read either way, as 1,234 and 12 do."""
     votes: Counter[str] = Counter()
     for text in texts:
         if "." in text or "," in text:
             marks = [mark for mark in ".," if parse_number(text, mark) is not None]
             votes.update(marks if len(marks) == 1 else ())
+    return votes
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    votes = decimal_votes(texts)
     return votes.most_common(1)[0][0] if votes else None
 
 
@@ -64,12 +71,14 @@ def number_text(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
-def label_key(text: str, decimal: str = ".") -> str | None:
+def label_key(text: str) -> str | None:
     """What identifies a category: ` Yes` is `yes`, and `2.0` is `2`. None if it is missing."""
     key = fold(text)
     if key in MISSING:
         return None
-    if re.fullmatch(rf"[+-]?\d+(?:[{decimal}]\d+)?(?:e[+-]\d+)?", key, re.ASCII):
+    if re.fullmatch(r"[+-]?\d+[.,]\d{3}", key, re.ASCII):  # 1.000 may not be 1
+        return key.replace(",", ".")
+    if re.fullmatch(r"[+-]?\d+(?:[.,]\d+)?(?:e[+-]\d+)?", key, re.ASCII):
         number = float(key.replace(",", "."))
         if abs(number) < 1e15:  # longer codes would lose digits
             return number_text(number)

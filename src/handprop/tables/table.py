@@ -3,25 +3,26 @@
 import difflib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from handprop.tables.dates import orders_shown, parse_date
-from handprop.tables.spelling import decimal_mark, label_key, name_key, parse_number
+from handprop.tables.spelling import label_key, name_key
 
 MOST_COLUMNS = 20_000
 
 
 @dataclass
 class Conventions:
-    """How a file spells what could be read two ways. None until it is given or seen."""
+    """How a file spells what could be read two ways."""
 
-    decimal: str | None = None
-    day_first: bool | None = None
-    day_first_in: dict[str, bool] = field(default_factory=dict)  # by column, as cells have shown
+    decimal: str | None = None  # as the user gave it
+    usual_decimal: str | None = None  # as other cells or the model suggest
+    doubts_points: bool = False  # whether 1.234 could be a thousand here
+    dates: str | None = None  # the order, as the user gave it
+    date_orders: dict[str, str] = field(default_factory=dict)  # by column, as cells have shown
 
 
 class Cells(NamedTuple):
@@ -30,13 +31,6 @@ class Cells(NamedTuple):
     numbers: np.ndarray  # NaN where the cell is text
     texts: list[str]  # distinct
     codes: np.ndarray  # −1 where the cell is a number
-
-
-class Values(NamedTuple):
-    """A column read as numbers or dates."""
-
-    values: np.ndarray  # float64, NaN where the cell is missing or stray
-    stray: np.ndarray  # the rows whose cell is neither a finite value nor missing
 
 
 class Labels(NamedTuple):
@@ -83,6 +77,13 @@ class Table(ABC):
         text = self.texts(column)[row].strip()
         return f"{self.place(row)}: column {self.names[column]!r} holds {text[:60]!r}"
 
+    def cite_text(self, column: int, text: str) -> str:
+        return self.cite(column, self.texts(column).index(text))
+
+    def is_categorical(self, column: int) -> bool:
+        """Whether the table itself declares the column to hold categories."""
+        return False
+
     def find(self, name: str) -> int | None:
         if name in self.names:
             return self.names.index(name)
@@ -102,46 +103,10 @@ class Table(ABC):
             return f"The table has no header, so its columns are numbered 1 to {len(self.names)}."
         return f"The columns are {some(self.names, 60)}."
 
-    def numbers(self, column: int) -> Values:
-        known = self.conventions.decimal
-        cells = self.cells(column, known or ".")
-        if known is None and (known := decimal_mark(cells.texts)):
-            self.conventions.decimal = known
-            cells = self.cells(column, known)
-        values = _parsed(cells, lambda text: parse_number(text, known or "."))
-        if known is None:
-            for code, text in enumerate(cells.texts):
-                if "," in text and parse_number(text) is not None:
-                    raise ValueError(
-                        f"{self.cite(column, int(np.argmax(cells.codes == code)))}, and no cell"
-                        " shows whether its comma marks decimals or thousands: give --decimal comma"
-                        " or --decimal point"
-                    )
-        return values
-
-    def dates(self, column: int, usual_order: bool | None = None) -> Values:
-        """`usual_order` is whether the day comes first, should the table itself not show it."""
-        cells, name = self.cells(column, None), self.names[column]
-        shown, seen = orders_shown(cells.texts), self.conventions.day_first_in
-        clear = {order for order in (*shown, seen.get(name)) if order is not None}
-        if len(clear) == 2:
-            raise ValueError(f"column {name!r} has both day-first and month-first dates")
-        hints = [*clear, self.conventions.day_first, usual_order]
-        is_dotted = all("." in text[:3] for text in cells.texts if text[:1].isdigit())
-        order = next((hint for hint in hints if hint is not None), True if is_dotted else None)
-        if order is None and shown:
-            code = next(i for i, text in enumerate(cells.texts) if orders_shown([text]))
-            raise ValueError(
-                f"{self.cite(column, int(np.argmax(cells.codes == code)))}, and no cell shows"
-                " whether the day or month comes first: give --dates day-first or month-first"
-            )
-        if order is not None and shown:
-            seen[name] = order
-        return _parsed(cells, lambda text: parse_date(text, bool(order)))
-
-    def labels(self, column: int) -> Labels:
+    def labels(self, column: int, is_exact: bool = False) -> Labels:
+        """Exact labels are taken as written: `a` is not `A`, and only an empty cell is missing."""
         _, texts, codes = self.cells(column, None)
-        keys = [label_key(text, self.conventions.decimal or ".") for text in texts]
+        keys = [(text.strip() or None) if is_exact else label_key(text) for text in texts]
         ordered = sorted({key for key in keys if key is not None})
         position = {key: i for i, key in enumerate(ordered)}
         tallies: list[Counter[str]] = [Counter() for _ in ordered]
@@ -151,23 +116,6 @@ class Table(ABC):
         spellings = [sorted(tally, key=lambda text: (-tally[text], text)) for tally in tallies]
         recoded = np.array([-1 if key is None else position[key] for key in keys], np.int32)
         return Labels(ordered, spellings, recoded[codes])
-
-    def strictly(self, column: int, read: Values, kind: str, advice: str = "") -> np.ndarray:
-        """The values, unless a cell is stray."""
-        if len(read.stray):
-            more = f" (as do {len(read.stray) - 1} more rows)" if len(read.stray) > 1 else ""
-            raise ValueError(
-                f"{self.cite(column, read.stray[0])} instead of a {kind}{more}."
-                f" Mend or empty the cell{advice}"
-            )
-        return read.values
-
-
-def _parsed(cells: Cells, parse: Callable[[str], float | None]) -> Values:
-    parsed = np.array([*(np.inf if (x := parse(text)) is None else x for text in cells.texts), 0])
-    values = np.where(cells.codes < 0, cells.numbers, parsed[cells.codes])
-    is_stray = np.isinf(values)
-    return Values(np.where(is_stray, np.nan, values), np.flatnonzero(is_stray))
 
 
 def expect_width(columns: int) -> None:
@@ -181,6 +129,10 @@ def _distinct_names(names: Sequence[str]) -> list[str]:
         name = name.strip() or f"unnamed {number}"
         distinct[f"{name} (column {number})" if name in distinct else name] = None
     return list(distinct)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some(items: Sequence[str], most: int = 5) -> str:

@@ -9,7 +9,8 @@ import numpy as np
 
 from handprop.tables.columns import holds_numbers
 from handprop.tables.spelling import label_key, name_key, parse_number
-from handprop.tables.table import Labels, Table, some
+from handprop.tables.table import Labels, Table, counted, some
+from handprop.tables.values import read_numbers
 
 MOST_CLASSES = 10_000
 YES_OR_NO = [{"0", "1"}, {"-1", "1"}, {"no", "yes"}, {"n", "y"}, {"false", "true"}]
@@ -40,6 +41,11 @@ class Target:
     @property
     def task(self) -> str:
         return "classify" if self.classes else "regress"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether labels must be matched as written, since folding would merge or lose some."""
+        return any(label_key(key) != key for key in self.keys)
 
     def index_of(self, label: Any) -> int:
         if label in self.classes:
@@ -91,31 +97,40 @@ class Target:
         return weights
 
 
-def read_answers(table: Table, column: int, task: str | None) -> tuple[Answers, list[str]]:
+def read_answers(
+    table: Table, column: int, task: str | None, is_exact: bool = False
+) -> tuple[Answers, list[str]]:
     """The target column, and notes on how it was read. With no task given, its cells decide."""
     name = table.names[column]
     notes: list[str] = []
-    if task != "classify":
-        numbers = table.numbers(column)
+    if task == "regress" or (task is None and not is_exact):
+        numbers = read_numbers(table, column)
         if task == "regress" or holds_numbers(table, column, numbers):
             advice = ", or give --task classify" if task is None else ""
-            values = table.strictly(column, numbers, "finite number", advice)
+            values = numbers.strictly(table, column, "finite number", advice)
             if task == "regress" or not _are_class_numbers(name, values[~np.isnan(values)]):
                 return Answers(name, values, [], []), notes
-            notes.append(
-                f"Taking the numbers in {name!r} as classes. For a quantity, give --task regress."
-            )
-    labels = table.labels(column)
+            notes.append(f"Taking {name!r} as classes. For a quantity, give --task regress.")
+    labels = table.labels(column, is_exact)
     notes += [
         f"Taking {some(forms)} as one class." for forms in labels.spellings if len(forms) > 1
     ][:5]
+    if words := sorted(
+        {
+            t.strip()
+            for t in table.cells(column, None).texts
+            if not is_exact and label_key(t) is None
+        }
+        - {""}
+    ):
+        notes.append(f"Taking {some(words)} as no answer. If that is a class, give --exact-labels.")
     return _classes_of(name, labels), notes
 
 
 def _are_class_numbers(name: str, values: np.ndarray) -> bool:
     distinct = np.unique(values)
     if len(distinct) <= 2:
-        return len(distinct) > 0
+        return True
     if np.any(distinct % 1) or 4 * len(distinct) > len(values):
         return False
     if re.search("label|class|category", name_key(name)):
@@ -131,8 +146,11 @@ def _classes_of(name: str, labels: Labels) -> Answers:
     numbers = {key: parse_number(key) for key in keys}
     if all(number is not None and np.isfinite(number) for number in numbers.values()):
         keys = sorted(keys, key=lambda key: numbers[key] or 0)
-    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]0+)?", classes[key], re.ASCII) for key in keys):
-        classes = {key: int(key) for key in keys}
+    are_whole = all(
+        re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]00?)?", classes[key], re.ASCII) for key in keys
+    )
+    if are_whole and all(label_key(key) == key for key in keys):
+        classes = {key: int(numbers[key] or 0) for key in keys}
     codes = labels.codes_among(keys, unknown=-1)
     return Answers(name, np.where(codes < 0, np.nan, codes), [classes[key] for key in keys], keys)
 
@@ -141,7 +159,7 @@ def expect_learnable(answers: Answers, rows: np.ndarray) -> None:
     name, distinct = answers.name, len(np.unique(answers.values[rows]))
     if len(rows) < 2:
         raise ValueError(
-            f"training needs at least 2 rows with a target, but got {len(rows)} samples"
+            f"training needs at least 2 rows with a target, but got {counted(len(rows), 'sample')}"
         )
     if answers.classes and distinct == 1:
         only = answers.classes[int(answers.values[rows[0]])]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from handprop.training.step import Best, TrainState, first_state, restored
 ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough to cost nothing
 
 
-@cache
+@lru_cache(maxsize=64)
 def compiled(function: Callable[..., Any], in_axes: Any, plan: Plan | None = None) -> Any:
     if plan is not None:
         function = partial(function, plan=plan)
@@ -55,7 +55,8 @@ class Run:
         fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(net, job.optimizer, seed)
         if state is not None:
             memory = restored(state.optimizer_state, fresh.optimizer_state)
-            fresh = state._replace(optimizer_state=memory)
+            seed = seed if state.seed is None else state.seed
+            fresh = state._replace(optimizer_state=memory, seed=seed)
         state = fresh
         if job.validation is None:
             return state

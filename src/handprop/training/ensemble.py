@@ -17,7 +17,7 @@ from handprop.training.driver import Run, rounds
 from handprop.training.loop import Job, Plan, Record
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.planning import (
-    expect_key,
+    expect_randomness,
     expect_runnable,
     look_up_losses,
     make_job,
@@ -84,7 +84,7 @@ def fit_ensemble(
     - `key`: an array of keys. A single key is split, so members never share their randomness.
     - `xs` and `ys`, `weights`, `validation`, `dropout`: with a leading member axis. Weights of 0
       give each member its own rows of shared data.
-    - `optimizer`, `rule`: a list. Or `hp.sgd(rates)` and the like, with an array of rates.
+    - `optimizer`, `rule`: a Python list. Or `hp.sgd(rates)` and the like, with an array of rates.
 
     A member that stops early or diverges has NaN for the rest of its history. One that diverges
     is marked in `.diverged`, with a warning; only if all do is DivergenceError raised.
@@ -93,7 +93,7 @@ def fit_ensemble(
     if stacked.layers[0].weight.ndim != 3:
         raise ValueError("fit_ensemble needs a list or a stack of networks; for one, use fit")
     expect_runnable(stacked, xs, epochs, state)
-    expect_key(key, state, shuffle, dropout)
+    expect_randomness(key, state, shuffle, dropout)
     stacked, state = jax.device_get((stacked, state))
     first, members = _select(stacked, 0), len(stacked.layers[0].bias)
     losses = look_up_losses(first, loss, validation_loss)
@@ -177,9 +177,11 @@ def _for_each(settings: T, members: int, what: str) -> T:
     return jax.tree.map(spread, settings)
 
 
-def _seeds(key: Array | None, members: int) -> np.ndarray:
+def _seeds(key: Array | None, members: int) -> np.ndarray | None:
+    if key is None:
+        return None
     seeds = np.asarray(seed_of(key))
-    if seeds.ndim == 1 and key is not None:
+    if seeds.ndim == 1:
         seeds = np.asarray(seed_of(jax.random.split(key, members)))
     if seeds.shape[:-1] not in ((), (members,)):
         raise ValueError(f"key must be one key or {members}, not {seeds.shape[:-1]}")

@@ -1,18 +1,21 @@
 """`fit`: train one network."""
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, backpropagation
 from handprop.core.losses import Loss
-from handprop.core.network import Network
+from handprop.core.network import Network, expect_network
 from handprop.training.driver import Run, rounds
 from handprop.training.loop import Record
-from handprop.training.optimizers import Optimizer
+from handprop.training.optimizers import Adam, Optimizer, Sgd
 from handprop.training.planning import (
-    expect_key,
+    expect_randomness,
     expect_runnable,
     look_up_losses,
     make_job,
@@ -72,8 +75,8 @@ def fit(
     Raises:
         DivergenceError: if the loss or a weight stops being finite.
     """
-    if net.layers[0].weight.ndim != 2:
-        raise ValueError("this network is a stack of networks: train it with fit_ensemble")
+    expect_network(net)
+    _expect_single(optimizer, dropout, seed := seed_of(key))
     expect_runnable(net, xs, epochs, state)
     losses = look_up_losses(net, loss, validation_loss)
     stream = None
@@ -82,7 +85,7 @@ def fit(
             raise ValueError("weights need xs and ys as arrays, not an iterable of batches")
         stream, shuffle = Stream(xs, epochs), False
         xs, ys = stream.first
-    expect_key(key, state, shuffle, dropout)
+    expect_randomness(key, state, shuffle, dropout)
     rows = prepare(net, losses[0], transform, (xs, ys, weights))
     held_out = None if validation is None else prepare(net, losses[1], transform, validation)
     if batch_size is None:
@@ -91,7 +94,7 @@ def fit(
         rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
     )
     plan = make_plan(net, job, losses, shuffle, batch_size if stream else int(rows.count))
-    start = net, seed_of(key), state, job, plan
+    start = net, seed, state, job, plan
     run = StreamRun(stream, *start) if stream else Run(*start)
 
     def result() -> FitResult:
@@ -103,3 +106,11 @@ def fit(
         if callback and asks_to_stop(callback(result())):
             break
     return result()
+
+
+def _expect_single(optimizer: Optimizer, dropout: Any, seed: Any) -> None:
+    settings = jax.tree.leaves(optimizer) if isinstance(optimizer, Sgd | Adam) else []
+    if any(np.ndim(setting) for setting in (*settings, dropout)) or np.ndim(seed) > 1:
+        raise ValueError(
+            "fit takes one key and one value of each setting: for a sweep, use fit_ensemble"
+        )

@@ -40,7 +40,8 @@ def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) ->
     values, marks = _over_rows(partial(_row_scores, loss=loss), net, inputs, targets)
     xp: Any = jnp if isinstance(values, jax.Array) else np
     mean = partial(xp.mean, dtype=xp.promote_types(values.dtype, np.float32))
-    if marks is None:
+    is_soft = not is_traced(targets) and np.any(np.asarray(targets, float) % 1)
+    if marks is None or (is_soft and loss == losses.squared_error):  # a regression
         return Scores(jax.device_put(mean(values)), None)
     is_one_class, top_is_right, labels_right = marks
     accuracy = xp.where(is_one_class.all(), mean(top_is_right), mean(labels_right))
@@ -72,8 +73,6 @@ def _row_scores(net: Network, xs: Array, ys: Array, loss: Loss) -> tuple[Array, 
 
 
 def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
-    if net.layers[0].weight.ndim != 2:
-        raise ValueError("this network is a stack of networks: vmap over it, or unstack it")
     xs = arrays[0]
     if is_traced(net, arrays) or len(xs) == 0 or _is_on_accelerator(xs):
         return function(net, *arrays)

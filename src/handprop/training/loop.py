@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     shuffle: bool
     one_kernel: bool
     capacity: int  # the most epochs that one call can report
+    fingerprint: str  # of the user's functions
 
 
 class Round(NamedTuple):
@@ -187,4 +188,7 @@ def _keep_best(state: TrainState, loss: Array) -> TrainState:
     assert best is not None
     better = Best(state.network, loss, state.epoch, jnp.int32(0))
     same = best._replace(waited=best.waited + 1)
-    return state._replace(best=lax.cond(loss < best.loss, lambda: better, lambda: same))
+    is_better = (loss < best.loss) | ~jnp.isfinite(
+        best.loss
+    )  # with no finite loss yet, keep the last
+    return state._replace(best=lax.cond(is_better, lambda: better, lambda: same))

@@ -70,6 +70,8 @@ class Adam:
     weight_decay: Any
 
     def init(self, params: Any) -> AdamState:
+        if any(array.dtype == jnp.float16 for array in jax.tree.leaves(params)):
+            raise TypeError("Adam's squared gradients vanish in float16: use bfloat16 or float32")
         return AdamState(jnp.int32(0), _zeros(params), _zeros(params))
 
     def update(self, grads: Any, state: AdamState, params: Any = None) -> tuple[Any, AdamState]:
@@ -128,7 +130,9 @@ def adam(
     )
 
 
-adamw = partial(adam, weight_decay=1e-4)
+def adamw(learning_rate: Rate, *args: float, weight_decay: float = 1e-4, **kwargs: float) -> Adam:
+    """`adam` with decoupled weight decay (Loshchilov and Hutter, 2019), at optax's default."""
+    return adam(learning_rate, *args, weight_decay=weight_decay, **kwargs)
 
 
 def _rate(rate: Rate) -> Rate:

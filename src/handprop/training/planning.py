@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from handprop.core.backprop import Rule
-from handprop.core.checks import as_pytree, as_setting, expect_count, is_traced
+from handprop.core.backprop import Rule, backpropagation
+from handprop.core.checks import as_pytree, as_rule, as_setting, expect_count, is_traced
 from handprop.core.losses import Loss, loss_for
 from handprop.core.network import Network
-from handprop.core.traceable import expect_traceable
+from handprop.core.traceable import fingerprint, loss_fingerprint, network_fingerprint
 from handprop.training import kernel
 from handprop.training.loop import Job, Plan, Record, history_entry
 from handprop.training.optimizers import Optimizer, as_optimizer
@@ -41,8 +41,8 @@ def expect_runnable(net: Network, xs: Any, epochs: int, state: TrainState | None
         raise ValueError(f"the state is for a network with the layers {saved}, not {given}")
 
 
-def expect_key(key: Any, state: TrainState | None, shuffle: bool, dropout: Any) -> None:
-    if key is None and state is None and (shuffle or np.any(dropout)):
+def expect_randomness(key: Any, state: TrainState | None, shuffle: bool, dropout: Any) -> None:
+    if key is None and (state is None or state.seed is None) and (shuffle or dropout is not None):
         raise ValueError(
             "shuffling and dropout need key=jax.random.key(seed). For neither, pass shuffle=False"
         )
@@ -77,7 +77,8 @@ def make_job(
         np.int32(min(patience or NEVER, NEVER)),
         as_optimizer(optimizer),
         None if dropout is None else as_setting(dropout, "dropout", below=1),
-        *as_pytree((rule, transform, record)),
+        as_rule(rule),
+        *as_pytree((transform, record)),
     )
 
 
@@ -85,12 +86,39 @@ def make_plan(
     net: Network, job: Job, losses: tuple[Loss, Loss], shuffle: bool, most_rows: int
 ) -> Plan:
     """A plan for one network and its job, or for ensemble members like them."""
-    expect_traceable(net, losses[0], job.rows.ys)
+    code = _fingerprint(net, job, losses)
     width = min(int(job.batch_size), round_up(most_rows, per_doubling=4))
     entries = jax.tree.leaves(history_entry(net, job))
     entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
     capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
-    return Plan(*losses, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity)
+    return Plan(
+        *losses, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity, code
+    )
+
+
+def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:
+    def blank(*shape: int, dtype: Any = net.dtype) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, dtype)
+
+    def each_layer(rule: Rule, net: Network) -> list[Any]:
+        last = net.layers[-1].bias
+        return [rule(i, layer.weight, layer.bias, last) for i, layer in enumerate(net.layers)]
+
+    parts = [network_fingerprint(net), loss_fingerprint(net, losses[0], job.rows.ys)]
+    if job.validation is not None:
+        parts.append(loss_fingerprint(net, losses[1], job.validation.ys))
+    if getattr(job.rule, "func", None) is not backpropagation:
+        parts.append(fingerprint("the rule", each_layer, job.rule, net))
+    if job.record:
+        parts.append(fingerprint("record", job.record, net))
+    if job.transform:
+        xs = job.rows.xs
+        parts.append(
+            fingerprint("transform", job.transform, blank(2, *xs.shape[1:], dtype=xs.dtype))
+        )
+    if callable(rate := getattr(job.optimizer, "learning_rate", None)):
+        parts.append(fingerprint("the schedule", rate, blank(dtype=np.int32)))
+    return "".join(parts)
 
 
 def platform_of(job: Job) -> str:

@@ -12,15 +12,16 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from handprop.core.checks import expect_key
+
 SHUFFLE, DROPOUT = 1, 2
 ROUNDS = 16
 
 
 def seed_of(key: Array | None) -> Any:
     if key is None:
-        return np.zeros(2, np.uint32)
-    if not hasattr(key, "dtype"):
-        raise TypeError(f"the key must be a JAX key such as jax.random.key(0), not {key!r}")
+        return None
+    expect_key(key)
     return jax.random.key_data(key)
 
 

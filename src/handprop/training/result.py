@@ -48,7 +48,8 @@ class DivergenceError(FloatingPointError):
     def at(cls, when: str) -> "DivergenceError":
         return cls(
             f"training diverged in {when}: the loss or a weight is no longer finite. The likely"
-            " cause is a learning rate that is too high, or inputs or targets far from unit scale"
+            " cause is a learning rate that is too high, or inputs or targets far from unit"
+            " scale, which saturate the outputs"
         )
 
 

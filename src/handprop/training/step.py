@@ -16,7 +16,7 @@ from handprop.core.batch import (
     checked_batch,
     weighted_gradients,
 )
-from handprop.core.checks import as_floats, as_setting, expect_shape
+from handprop.core.checks import as_floats, as_setting, expect_shape, expect_values
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.training.optimizers import Adam, Optimizer, Sgd, as_optimizer
@@ -39,7 +39,7 @@ class TrainState(NamedTuple):
     optimizer_state: Any
     step: Array
     epoch: Array
-    seed: Array
+    seed: Any  # None if no key was given
     best: Best | None = None
 
 
@@ -104,6 +104,7 @@ def train_step(
     weights = jnp.ones(rows, net.dtype) if weights is None else weights
     weights = jnp.asarray(as_floats(weights, net.dtype, "the row weight"))
     expect_shape(weights, (rows,), "the array of row weights")
+    expect_values(weights, lambda w: w >= 0, "the row weight", "must not be negative")
     factors = weights * jnp.asarray(share / rows, net.dtype)
     if isinstance(memory, SavedOptimizerState):
         memory = restored(memory, optimizer.init(net))
@@ -111,6 +112,8 @@ def train_step(
         optimizer = replace(optimizer, weight_decay=optimizer.weight_decay * share)
     masks = None
     if dropout is not None:
+        if state.seed is None:
+            raise ValueError("dropout needs a state that was made with a key")
         rate = as_setting(dropout, "dropout", below=1)
         masks = [
             dropout_mask(state.seed, state.step, i, (rows, size), rate) if i else None
@@ -122,7 +125,9 @@ def train_step(
     grads = weighted_gradients(net, trace, signals, factors)
 
     def value_at(net: Network) -> Array:
-        return jnp.sum(factors * batch_losses(net, batch_forward(net, inputs), targets, loss))
+        return jnp.sum(
+            factors * batch_losses(net, batch_forward(net, inputs, masks), targets, loss)
+        )
 
     # optax's line searches, L-BFGS and Polyak steps ask for these as well.
     extras = (

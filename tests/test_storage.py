@@ -1,10 +1,11 @@
 import os
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import assert_same, network
+from helpers import KEY, assert_close, assert_same, batch, network
 
 import handprop as hp
 from handprop import model_file
@@ -90,3 +91,25 @@ def test_a_save_follows_a_link_and_keeps_permissions(path):
     hp.save(link, other)
     assert_same(hp.load(path), other)
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
+
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_version_1_files_still_load_whole():
+    """The files hold `NET`, that network after two epochs, and a model of the sample shop."""
+    assert_same(hp.load(FIXTURES / "v1-network.safetensors"), NET)
+
+    rows, state = batch(NET, "cross_entropy"), hp.load(FIXTURES / "v1-state.safetensors")
+    settings = {"loss": "cross_entropy", "optimizer": hp.adam(0.1), "validation": rows, "key": KEY}
+    continued = hp.fit(NET, *rows, epochs=1, state=state, **settings)
+    assert_close(continued.state, hp.fit(NET, *rows, epochs=3, **settings).state, 1e-4)
+
+    model = hp.load(FIXTURES / "v1-table.safetensors")
+    table = {
+        "size": [9.5, 12],
+        "año": [None, 2001],
+        "town": ["GÄVLE", "Rome"],
+        "joined": ["2021-03-04", ""],
+    }
+    assert_close(model.predict_proba(table)[:, 1], np.array([0.98027, 0.96203]), 1e-4)

@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "core": {"core"},
     "training": {"core", "training"},
     "research": {"core", "research"},
-    "tables": {"core", "training", "tables", "storage"},
+    "tables": {"core", "training", "research", "tables", "storage"},
 }
 
 
@@ -43,6 +43,6 @@ import sys, jax
 before = dict(jax.config.values)
 from handprop import *
 assert {name: jax.config.values[name] for name in before} == before
-assert not {"duckdb", "pandas", "sklearn", "tqdm", "optax", "bs4"} & set(sys.modules)
+assert not {"duckdb", "pandas", "sklearn", "tqdm", "optax", "bs4", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

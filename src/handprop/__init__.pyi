@@ -18,6 +18,7 @@ from .research.block import apply
 from .research.curvature import gauss_newton_diagonal, input_jacobian, kfac, ntk
 from .research.per_example import PerExample, per_example
 from .research.rules import alignment, direct_feedback_alignment, feedback_alignment, sign_symmetry
+from .research.vital_signs import gradient_sizes
 from .storage import load, save
 from .training.ensemble import fit_ensemble, stack, unstack
 from .training.fit import fit
@@ -26,12 +27,15 @@ from .training.optimizers import adam, adamw, sgd
 from .training.result import DivergenceError, FitResult
 from .training.schedules import cosine_schedule, exponential_schedule
 from .training.step import TrainState, init_state, train_step
+from .views.explanation import Explanation, explain
+from .views.subjects import report
 
 __version__: str
 __all__ = [
     "ACTIVATIONS",
     "Activation",
     "DivergenceError",
+    "Explanation",
     "FitResult",
     "GradientReport",
     "Layer",
@@ -56,6 +60,7 @@ __all__ = [
     "direct_feedback_alignment",
     "elementwise",
     "evaluate",
+    "explain",
     "exponential_schedule",
     "feedback_alignment",
     "fit",
@@ -64,6 +69,7 @@ __all__ = [
     "forward",
     "from_weights",
     "gauss_newton_diagonal",
+    "gradient_sizes",
     "gradients",
     "init",
     "init_state",
@@ -74,6 +80,7 @@ __all__ = [
     "ntk",
     "per_example",
     "predict",
+    "report",
     "save",
     "sgd",
     "sign_symmetry",

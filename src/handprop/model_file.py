@@ -25,7 +25,10 @@ def write(path: StrPath, description: dict[str, Any], arrays: Arrays) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(description)
     header = {"version": FORMAT_VERSION, "sha256": _digest(text, arrays), "description": text}
-    content = safetensors.numpy.save(arrays, {"handprop": json.dumps(header)})
+    write_atomically(path, safetensors.numpy.save(arrays, {"handprop": json.dumps(header)}))
+
+
+def write_atomically(path: StrPath, content: bytes) -> None:
     with _beside(path) as (target, scratch):
         with scratch.open("wb") as file:
             file.write(content)
@@ -34,10 +37,17 @@ def write(path: StrPath, description: dict[str, Any], arrays: Arrays) -> None:
         scratch.replace(target)
 
 
-def expect_writable(path: StrPath) -> None:
-    """Raise now the error that `write` would raise later."""
-    with _beside(path):
-        pass
+def expect_writable(
+    path: StrPath, kind: str = "handprop model", mark: bytes = b'"handprop"'
+) -> None:
+    """Raise now what writing would raise later, and protect a file of another kind."""
+    with _beside(path) as (target, _):
+        start = b""
+        if target.exists():
+            with target.open("rb") as file:
+                start = file.read(64)
+    if start and mark not in start.lower():
+        raise ValueError(f"{path} is not a {kind}, so it stays: choose another name")
 
 
 @contextlib.contextmanager

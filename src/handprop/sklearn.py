@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,9 @@ from handprop.tables.recipe import Settings
 from handprop.tables.spelling import label_key
 from handprop.tables.table import Conventions, some
 from handprop.tables.target import Answers
+from handprop.training.result import FitResult
+from handprop.views.page import expect_page_writable
+from handprop.views.table_run import TableRun
 
 SETTINGS = [field.name for field in fields(Settings) if field.name != "seed"]
 
@@ -117,7 +120,13 @@ class _Estimator(BaseEstimator):
             validate_data(self, X, reset=is_fit, skip_check_array=True)
         return table
 
-    def _fit(self, X: Any, answers: Answers, weights: Any, class_weight: Any = None) -> TableModel:
+    def _fit(
+        self,
+        X: Any,
+        answers: Answers,
+        weights: Any,
+        report: StrPath | None,
+    ) -> TableModel:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -132,7 +141,9 @@ class _Estimator(BaseEstimator):
         }
         roles = Roles(types, self.group, self.time)
         data = gather(table, answers, roles, lambda _: None, weights=weights)
-        problem = pose(data, data.rows, wishes, class_weight)
+        problem = pose(data, data.rows, wishes, getattr(self, "class_weight", None))
+        if len(known := problem.schema.target.classes) == 2 or getattr(self, "threshold", None):
+            problem = problem.with_threshold(self.threshold, known[-1])
         expected = {"constant", "empty", "as asked", ""}
         if lost := [
             f"{e.name}: {e.reason}"
@@ -141,7 +152,13 @@ class _Estimator(BaseEstimator):
         ]:
             message = f"left out {some(lost)}. To use or to ignore a column, name it in types="
             warnings.warn(message, UserWarning, stacklevel=3)
-        return learn(problem)
+        if report is None:
+            return learn(problem)
+        expect_page_writable(report)
+        journal: list[FitResult] = []
+        run = TableRun(learn(problem, journal=journal), problem, None)
+        run.write_report(report, journal, lambda row: table.place(data.rows[row]))
+        return run.model
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -162,10 +179,10 @@ def _target(y: Any) -> tuple[str, np.ndarray]:
 class HandpropRegressor(RegressorMixin, _Estimator):
     """An ensemble of dense networks for a table of numbers, text, dates and missing cells."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, report: StrPath | None = None) -> Self:
         name, y = _target(y)
         values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        self.model_ = self._fit(X, Answers(name, values, [], []), sample_weight)
+        self.model_ = self._fit(X, Answers(name, values, [], []), sample_weight, report)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -208,7 +225,7 @@ class HandpropClassifier(ClassifierMixin, _Estimator):
     ) -> None:
         _store(self, locals())  # scikit-learn reads the parameters from this signature
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, report: StrPath | None = None) -> Self:
         name, y = _target(y)
         if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
             raise ValueError("Unknown label type: y holds a missing value, or more than text")
@@ -220,11 +237,9 @@ class HandpropClassifier(ClassifierMixin, _Estimator):
         if len(set(keys) - {""}) < len(keys):  # as in a file with --exact-labels
             keys = list(map(str, labels))
         model = self._fit(
-            X, Answers(name, codes.astype(float), labels, keys), sample_weight, self.class_weight
+            X, Answers(name, codes.astype(float), labels, keys), sample_weight, report
         )
-        known = model.target.classes
-        target = model.target.with_threshold(self.threshold, known[1] if len(known) == 2 else None)
-        self.model_, self.classes_ = replace(model, target=target), classes
+        self.model_, self.classes_ = model, classes
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -39,7 +39,7 @@ def test_the_script_trains_on_generated_data_and_sends_only_results_to_standard_
     assert "100%|" in done.stderr
     assert "--members 6" in done.stderr
     assert "Settings" not in done.stdout
-    assert hp.load(tmp_path / "model.safetensors").target.classes == ["blue", "green", "red"]
+    assert hp.load(tmp_path / "model.safetensors").target.classes == ["A", "B", "C"]
 
 
 def test_help_needs_no_jax():
@@ -195,7 +195,7 @@ def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, tra
             assert hp.load("m.interrupted.safetensors").settings["members"] == 2
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert "Continuing" not in train(*options, "--seed", 1).err  # and leaves that checkpoint alone
-    assert "Continuing" in train(*options).err
+    assert "Continuing" in train(*options, *["--report", "r.html"] * (rounds > 30)).err
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert not list(Path().glob("*.checkpoint"))
 

@@ -7,7 +7,7 @@ from handprop.demos import binary, three_class
 
 def run(options: Namespace) -> int:
     if options.name == "three-class":
-        return 0 if three_class.run(options.seed, options.as_published) else 1
+        return 0 if three_class.run(options.seed, options.as_published, options.page) else 1
     if options.as_published:
         raise ValueError("--as-published belongs to the three-class demonstration")
-    return 0 if binary.run(options.seed) else 1
+    return 0 if binary.run(options.seed, options.page) else 1

@@ -2,25 +2,18 @@
 
 import json
 from argparse import Namespace
-from typing import NamedTuple
 
 import numpy as np
 
 from handprop.cli.inputs import note_surprises, open_model
 from handprop.tables.reading import Hints, read_table
 from handprop.tables.schema import Schema
-from handprop.tables.scores import score
+from handprop.tables.scores import Exam, score
 from handprop.tables.splitting import ids_of
-from handprop.tables.table import counted, some
-from handprop.tables.target import read_answers
+from handprop.tables.table import Table, counted, some
+from handprop.tables.target import Answers, read_answers
 from handprop.views.terminal import scores_text
 from handprop.views.text import note
-
-
-class Exam(NamedTuple):
-    matrix: np.ndarray
-    truth: np.ndarray
-    units: np.ndarray
 
 
 def run(options: Namespace) -> int:
@@ -31,19 +24,22 @@ def run(options: Namespace) -> int:
     return 0
 
 
+def read_truth(schema: Schema, table: Table) -> tuple[Answers, np.ndarray]:
+    target = schema.target
+    if (column := schema.find(table, target.name)) is None:
+        raise ValueError(f"this needs the answers, in column {target.name!r}. {table.listing()}")
+    answers, _ = read_answers(table, column, target.task, target.is_exact)
+    return answers, target.truth(answers)
+
+
 def read_exam(schema: Schema, path: str, hints: Hints) -> Exam:
     """A file's rows that have an answer, encoded as in training."""
     target = schema.target
     with read_table(path, hints, note) as table:
-        if (column := schema.find(table, target.name)) is None:
-            raise ValueError(
-                f"scoring needs the answers, in column {target.name!r}. {table.listing()}"
-            )
-        answers, _ = read_answers(table, column, target.task, target.is_exact)
+        answers, truth = read_truth(schema, table)
         rows = schema.compact(table)
         group = None if schema.group is None else schema.find(table, schema.group)
         codes = np.arange(table.rows) if group is None else table.labels(group).codes
-    truth = target.truth(answers)
     is_answered = ~np.isnan(truth)
     if not is_answered.any():
         raise ValueError(f"{path} has no row with a value in {target.name!r}")

@@ -20,12 +20,6 @@ class Destination(NamedTuple):
         stem = "model" if source in (None, "-") else Path(source or "").stem
         path = Path(f"{stem}.safetensors" if out is None else out)
         model_file.expect_writable(path)
-        if path.exists() and path.stat().st_size:
-            with path.open("rb") as file:
-                if b'"handprop"' not in file.read(64):
-                    raise ValueError(
-                        f"{path} is not a handprop model, so it stays: choose another --out"
-                    )
         return cls(path, out is not None)
 
     def _beside(self, word: str) -> Path:

@@ -57,13 +57,25 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for each in (train, evaluate):
         each.add_argument("--json", action="store_true", help="write the results as JSON")
-    for each in (train, predict, evaluate):
+    explain = command("explain", "follow one row through the forward and backward passes")
+    explain.set_defaults(threshold=None)
+    explain.add_argument("model", nargs="?", metavar="MODEL", help="default: a 2-2-2 example")
+    explain.add_argument("file", nargs="?", metavar="FILE")
+    explain.add_argument(
+        "--row", type=int, default=1, metavar="N", help="counted from 1, below the header"
+    )
+    explain.add_argument(
+        "--rate", type=float, help="of the one update (default: 0.01; example: 0.5)"
+    )
+    for each in (train, predict, evaluate, explain):
         _add_reading(each)
 
     demo = command("demo", "run a classic demonstration")
     demo.add_argument("name", choices=["binary", "three-class"])
     demo.add_argument("--as-published", action="store_true", help="three-class: the article's rule")
     demo.add_argument("--seed", type=int, default=0)
+    for each in (explain, demo):
+        each.add_argument("--page", metavar="PAGE.html", help="write one sample's steps as a page")
     return parser
 
 
@@ -82,6 +94,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="what to predict (with no header: the last column)")
     add("--task", choices=["classify", "regress"], help="default: judged from the target")
     add("--out", metavar="MODEL", help="default: the file's name, ending in .safetensors")
+    add("--report", metavar="PAGE.html", help="write a page about the run")
     add("--seed", type=int, default=0)
 
     add = parser.add_argument_group("held-out rows").add_argument

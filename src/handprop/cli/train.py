@@ -1,30 +1,35 @@
 """`handprop train`: from a file to a saved model and an honest score."""
 
+import importlib
 import json
 import sys
 from argparse import Namespace
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 import numpy as np
 
 from handprop.cli.environment import device_name
-from handprop.cli.evaluate import Exam, read_exam
+from handprop.cli.evaluate import read_exam
 from handprop.cli.inputs import hints_for, hints_from
 from handprop.cli.outputs import Destination
 from handprop.tables.checkpoint import Checkpoint
 from handprop.tables.dataset import Dataset, Roles, gather
 from handprop.tables.frames import Frame
 from handprop.tables.learning import Interrupted, learn
-from handprop.tables.model import TableModel
 from handprop.tables.problem import Problem, pose
 from handprop.tables.reading import read_table
 from handprop.tables.recipe import Settings
-from handprop.tables.scores import score, suggests_overfitting
+from handprop.tables.scores import Exam, suggests_overfitting
 from handprop.tables.splitting import held_out
 from handprop.tables.table import Table, counted
 from handprop.tables.target import read_answers
+from handprop.training.result import FitResult
+from handprop.views.page import expect_page_writable
+from handprop.views.table_run import TableRun
 from handprop.views.terminal import columns_text, progress_bar, scores_text, settings_text
 from handprop.views.text import note
 
@@ -34,7 +39,15 @@ def run(options: Namespace) -> int:
     if not 0 <= options.test_fraction < 1:
         raise ValueError(f"--test-fraction must lie in [0, 1), not {options.test_fraction}")
     destination = Destination.of(options.out, options.file)
-    problem, exam = _prepare(options, wishes)
+    journal: list[FitResult] | None = None
+    if options.report:
+        expect_page_writable(options.report)
+        if Path(options.report).resolve() == destination.path.resolve():
+            raise ValueError("--report and --out name the same file")
+        journal = []
+        # matplotlib is slow to import, and Python is idle while XLA compiles and trains.
+        Timer(1, importlib.import_module, ["handprop.views.charts"]).start()
+    problem, exam, place = _prepare(options, wishes)
     schema, rows = problem.schema, len(problem.matrix)
     print(f"\n{columns_text(schema.decisions())}\n", file=sys.stderr)
     goal = f"{len(schema.target.classes):,} classes" if schema.target.classes else "a regression"
@@ -45,7 +58,7 @@ def run(options: Namespace) -> int:
         note(f"Continuing the unfinished run in {checkpoint.path}.")
     try:
         with progress_bar() as show:
-            model = learn(problem, show, checkpoint)
+            model = learn(problem, show, checkpoint, journal)
     except Interrupted as stop:
         note(f"Saved the best model so far to {destination.save_unfinished(stop.model)}.")
         note("The same command continues from here.")
@@ -54,35 +67,51 @@ def run(options: Namespace) -> int:
     destination.save(model)
     checkpoint.path.unlink(missing_ok=True)
     note(f"Saved the model to {destination.path}.")
-    _report(model, problem, exam, destination.path, options.json)
+    run = TableRun(model, problem, exam)
+    _print_scores(run, destination.path, options.json)
+    if journal is not None:
+        run.write_report(options.report, journal, place)
+        note(f"Wrote the report to {options.report}.")
     return 0
 
 
-def _prepare(options: Namespace, wishes: Settings) -> tuple[Problem, Exam | None]:
+def _prepare(
+    options: Namespace, wishes: Settings
+) -> tuple[Problem, Exam | None, Callable[[int], str]]:
     """Read and encode everything, so that any fault shows before training starts."""
     if options.file is None:
         note("No file was given, so this trains on a generated spiral of three arms.")
         data = _gather(_spiral(wishes.seed), options, options.target or "arm")
+        places: Callable[[int], str] = "row {}".format
     else:
         hints = hints_from(options, [options.target] if options.target else [])
         with read_table(options.file, hints, note) as table:
             data = _gather(table, options, options.target)
+            places = table.places() if options.report else str
 
     strata = None if data.strata is None else data.strata[data.rows]
     share = 0 if options.test else options.test_fraction
     is_test = held_out(data.units.of(data.rows), strata, share, wishes.seed)
     problem = pose(data, data.rows[~is_test], wishes, _class_weights(options.class_weight))
-    target = problem.schema.target.with_threshold(options.threshold, options.positive)
-    problem = problem._replace(schema=replace(problem.schema, target=target))
+    problem = problem.with_threshold(options.threshold, options.positive)
+    trained = data.rows[~is_test]
+
+    def place(row: int) -> str:
+        return places(trained[row])
+
     if options.test:
-        return problem, _read_test_file(problem, options)
+        return problem, _read_test_file(problem, options), place
     if not is_test.any():
         if share:
             note("There are too few rows, groups or moments to hold any out.")
-        return problem, None
+        return problem, None, place
     rows = data.rows[is_test]
     matrix = problem.schema.compact_rows(data, rows)
-    return problem, Exam(matrix, target.truth(data.answers)[rows], data.units.ids[rows])
+    return (
+        problem,
+        Exam(matrix, problem.schema.target.truth(data.answers)[rows], data.units.ids[rows]),
+        place,
+    )
 
 
 def _read_test_file(problem: Problem, options: Namespace) -> Exam:
@@ -121,22 +150,15 @@ def _spiral(seed: int, rows: int = 1500) -> Table:
     random = np.random.default_rng(seed)
     arm, radius = random.integers(3, size=rows), random.uniform(0.1, 1, rows)
     angle = 2 * np.pi * arm / 3 + 4 * radius + random.normal(0, 0.25, rows)
-    names = np.array(["red", "green", "blue"])
+    names = np.array(["A", "B", "C"])
     return Frame({"x": radius * np.cos(angle), "y": radius * np.sin(angle), "arm": names[arm]})
 
 
-def _report(
-    model: TableModel, problem: Problem, exam: Exam | None, path: Path, as_json: bool
-) -> None:
-    target = model.target
-    units = problem.units.ids if exam is None else None
-    sets = {"training": score(target, model.outputs(problem.matrix), problem.truth, units)}
-    is_overfit = None
-    if exam is None:
+def _print_scores(run: TableRun, path: Path, as_json: bool) -> None:
+    model, target, sets = run.model, run.model.target, run.scores
+    is_overfit = suggests_overfitting(sets["training"], sets["test"]) if "test" in sets else None
+    if is_overfit is None:
         note("No rows were held out, so these scores flatter the model.")
-    else:
-        sets["test"] = score(target, model.outputs(exam.matrix), exam.truth, exam.units)
-        is_overfit = suggests_overfitting(sets["training"], sets["test"])
     if as_json:
         about = {"model": str(path), "task": target.task, "target": target.name}
         details = {

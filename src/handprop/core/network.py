@@ -30,11 +30,22 @@ class Layer:
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Network:
     """Dense layers, first to last. Gradients and updates have this type too."""
 
     layers: tuple[Layer, ...]
+
+    def __repr__(self) -> str:
+        if not all(len(getattr(layer.weight, "shape", ())) >= 2 for layer in self.layers):
+            return f"Network({self.layers!r})"  # JAX puts other things than weights in a pytree
+        stack = "".join(f"{members} × " for members in self.layers[0].weight.shape[:-2])
+        lines = [
+            f"Network: {stack}{self.parameter_count:,} {self.layers[0].weight.dtype} parameters"
+        ]
+        for i, (inputs, units) in enumerate(pairwise(self.sizes)):
+            lines.append(f"  layer {i}: {inputs:>5} → {units:<5} {self.layers[i].activation.name}")
+        return "\n".join(lines)
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ def make_data(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return xs[clear], (side[clear] > 0).astype(int)
 
 
-def run(seed: int = 0) -> bool:
+def run(seed: int = 0, page: str | None = None) -> bool:
     """Print the demonstration, and return whether all its checks passed."""
     xs, ys = make_data(seed)
     train_xs, test_xs = np.split(xs, [TRAINING_ROWS])
@@ -36,6 +36,9 @@ def run(seed: int = 0) -> bool:
     print(check)
     if not check.passed:
         return False
+    if page:
+        caption = "The first training row, through the untrained network."
+        hp.explain(net, xs[0], ys[0], loss=LOSS, rate=0.01, caption=caption).save(page)
 
     print(f"\n2. Gradient descent on {TRAINING_ROWS} rows, one at a time, for 200 epochs.\n")
     trained = hp.fit(

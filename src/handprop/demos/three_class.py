@@ -52,7 +52,7 @@ def classify(net: hp.Network, xs: np.ndarray) -> np.ndarray:
     return np.asarray(hp.predict(net, xs)).argmax(axis=1)
 
 
-def run(seed: int = 0, as_published: bool = False) -> bool:
+def run(seed: int = 0, as_published: bool = False, page: str | None = None) -> bool:
     """Print the demonstration, and return whether the checker gave the verdict that it should."""
     random = np.random.default_rng(seed)
     teacher = uniform_network(random, -10, 10)
@@ -89,6 +89,13 @@ def run(seed: int = 0, as_published: bool = False) -> bool:
         net, state = result.network, result.state
         # The article reports ‖a − y‖², which is twice the loss.
         print(f"{epoch:5}{2 * hp.evaluate(net, train_xs, train_ys, loss=LOSS).loss:20.4f}")
+
+    if page:
+        row = np.square(hp.predict(net, train_xs) - train_ys).sum(axis=1).argmax()
+        caption = "The training row that the trained network finds hardest."
+        hp.explain(net, train_xs[row], train_ys[row], loss=LOSS, rate=RATE, caption=caption).save(
+            page
+        )
 
     weights = np.asarray(hp.flatten(net))
     print(f"\n3. The {len(weights)} final weights, layer by layer: weights by rows, then biases.\n")

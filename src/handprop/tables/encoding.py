@@ -6,6 +6,7 @@ vectors happens batch by batch on the device, so a large table is never held at 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -61,6 +62,21 @@ class Encoding:
                 self.rare
             )
         return ", ".join(filter(None, parts))
+
+    @property
+    def slots(self) -> int:
+        """How many entries of a compact row are this column's."""
+        return len(self.scales) + bool(self.codes)
+
+    @property
+    def input_names(self) -> list[str]:
+        names = []
+        for scale in self.scales:
+            name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
+            edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
+            names += [name, *(f"{name}: {a} to {b}" for a, b in pairwise(edges))]
+        words = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
+        return names + [f"{self.name}: {words[code]}" for code in self.codes]
 
     @property
     def codes(self) -> list[int]:
@@ -166,7 +182,7 @@ def compact(
     encodings: Sequence[Encoding], data: Iterable[np.ndarray | Labels], rows: int
 ) -> Compact:
     """`data` has one entry for each encoding."""
-    matrix = np.empty((rows, sum(len(e.scales) + bool(e.codes) for e in encodings)), np.float32)
+    matrix = np.empty((rows, sum(e.slots for e in encodings)), np.float32)
     is_unseen, is_far, slots = np.zeros(rows, bool), np.zeros(rows, bool), iter(matrix.T)
     for encoding, values in zip(encodings, data, strict=True):
         if isinstance(values, Labels):

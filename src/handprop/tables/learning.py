@@ -10,8 +10,9 @@ import numpy as np
 
 from handprop.core.activations import ACTIVATIONS
 from handprop.core.network import Network, from_weights, starting_scale
+from handprop.research.vital_signs import WATCHED_ROWS, evenly, gradient_sizes
 from handprop.tables.checkpoint import Checkpoint
-from handprop.tables.model import TableModel, last_z
+from handprop.tables.model import TableModel, expand, last_z
 from handprop.tables.objectives import calibrated, calibration, on_labels
 from handprop.tables.problem import Problem
 from handprop.tables.recipe import SCOUTS, Settings, revised
@@ -36,8 +37,12 @@ def learn(
     problem: Problem,
     progress: Callable[[float], Any] = lambda done: None,
     checkpoint: Checkpoint | None = None,
+    journal: list[FitResult] | None = None,
 ) -> TableModel:
-    """With a checkpoint, a run that was cut short goes on from its last saved epoch."""
+    """With a checkpoint, a run that was cut short goes on from its last saved epoch.
+
+    A journal is filled with each stage's result, gradient sizes included, for a report.
+    """
     settings, target = problem.settings, problem.schema.target
     strata = problem.truth if target.classes else None
     held = validation_rows(
@@ -48,7 +53,7 @@ def learn(
     ):
         held = None
     stages = [range(min(SCOUTS, settings.members)), range(SCOUTS, settings.members)]
-    results: list[FitResult] = []  # the latest of each stage
+    results = [] if journal is None else journal  # the latest of each stage
     columns = problem.matrix.shape[1]
     matrix = jax.device_put(np.pad(problem.matrix, ((0, 0), (0, _widened(columns) - columns))))
 
@@ -75,6 +80,7 @@ def learn(
                 members,
                 checkpoint and checkpoint.state_of(members),
                 watch,
+                journal is not None,
             )
     except KeyboardInterrupt:
         if not results:
@@ -96,18 +102,23 @@ def _train(
     members: range,
     state: Any,
     watch: Callable[[FitResult], None],
+    is_recorded: bool,
 ) -> None:
     target, weights = problem.schema.target, problem.weights.astype(np.float32)
-    expansion = problem.schema.expansion
-    loss, validation_loss, validation = settings.loss, None, None
-    ys = ((problem.truth - target.centre) / target.spread).astype(
-        np.int32 if target.classes else np.float32
+    expansion = jax.device_put(
+        problem.schema.expansion.widened(_widened(problem.schema.expansion.width))
     )
+    loss, validation_loss, validation = settings.loss, None, None
+    ys = target.for_network(problem.truth)
     if target.classes:
         # Squared error picks the best epoch: log loss stops at the first hint of overconfidence,
         # which calibration can mend, while the ranking is still improving.
         loss = on_labels(settings.loss, settings.label_smoothing)
         validation_loss = on_labels("squared_error", 0.0)
+    record = None
+    if is_recorded:
+        rows = evenly(len(ys), WATCHED_ROWS)
+        record = gradient_sizes(expand(expansion, problem.matrix[rows]), ys[rows], loss=loss)
     if held is not None:
         validation = matrix, ys, weights * held[members]
         weights = weights * ~held[members]
@@ -127,7 +138,8 @@ def _train(
         dropout=settings.dropout or None,
         validation=validation,
         validation_loss=validation_loss,
-        transform=jax.device_put(expansion.widened(_widened(expansion.width))),
+        transform=expansion,
+        record=record,
         callback=watch,
         state=state,
     )

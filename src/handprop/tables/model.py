@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 
 from handprop.core.batch import batch_forward
+from handprop.core.losses import Loss, squared_error
 from handprop.core.network import Network
 from handprop.tables.encoding import Encoding, Expansion
 from handprop.tables.frames import Frame
+from handprop.tables.objectives import on_labels
 from handprop.tables.schema import Schema
 from handprop.tables.target import Target
 from handprop.training.ensemble import unstack
@@ -46,7 +48,15 @@ class TableModel(Schema):
 
     def encode(self, data: Any) -> np.ndarray:
         """A frame's or array's rows as the networks take them, for use with the whole library."""
-        return in_blocks(partial(_expand, self.expansion), self._matrix(data))
+        return self.expanded(self._matrix(data))
+
+    def expanded(self, matrix: np.ndarray) -> np.ndarray:
+        return expand(self.expansion, matrix)
+
+    @property
+    def loss(self) -> Loss:
+        """The loss of the networks' outputs for `target.for_network`, without smoothing."""
+        return on_labels(self.settings["loss"], 0.0) if self.target.classes else squared_error
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """[rows, classes], in the order of `target.classes`."""
@@ -81,6 +91,10 @@ class TableModel(Schema):
         with on_every_core() as each:
             mean = sum(each(answer, rest), total) / len(self.members)
         return mean if target.classes else target.centre + target.spread * mean
+
+
+def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
+    return in_blocks(partial(_expand, expansion), matrix)
 
 
 def last_z(net: Network, expansion: Expansion, matrix: np.ndarray) -> np.ndarray:

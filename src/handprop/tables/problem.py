@@ -24,6 +24,10 @@ class Problem(NamedTuple):
     wishes: Settings  # what the user fixed
     settings: Settings  # the same, with the rest filled in
 
+    def with_threshold(self, threshold: float | None, positive: Any) -> "Problem":
+        target = self.schema.target.with_threshold(threshold, positive)
+        return self._replace(schema=replace(self.schema, target=target))
+
 
 def pose(
     data: Dataset,

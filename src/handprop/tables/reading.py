@@ -53,14 +53,17 @@ class _Loaded(Table):
         names: list[str],
         has_header: bool,
         conventions: Conventions,
-        place: Callable[[int], str],
+        places: Callable[[int], Callable[[int], str]],
     ) -> None:
         rows = database.execute("SELECT count(*) FROM cells").fetchall()[0][0]
         super().__init__(names, has_header, rows, conventions)
-        self._database, self._place = database, place
+        self._database, self._places = database, places
 
     def place(self, row: int) -> str:
-        return self._place(row)
+        return self.places()(row)
+
+    def places(self) -> Callable[[int], str]:
+        return self._places(self.rows)
 
     def cells(self, column: int, decimal: str | None) -> Cells:
         cell = f"c{column}"
@@ -218,7 +221,7 @@ def _load_csv(
     width = len(layout.names)
 
     def numbered_rows() -> Iterator[tuple[int, list[str]]]:
-        """Slow, and only for messages."""
+        """Slow, but right even where a cell holds a line break."""
         with part.open(encoding="utf-8") as file:
             reader, line = csv.reader(file, delimiter=layout.separator, skipinitialspace=True), 1
             with contextlib.suppress(csv.Error):
@@ -227,9 +230,12 @@ def _load_csv(
                         yield lines_before + line, cells
                     line = reader.line_num + 1
 
-    def place(row: int) -> str:
-        line, _ = next(itertools.islice(numbered_rows(), row, None), (None, None))
-        return f"line {line}" if line else f"row {row + 1}"
+    def places(rows: int) -> Callable[[int], str]:
+        with part.open("rb") as file:
+            lines = lines_before + 1 + np.flatnonzero(np.fromiter(map(len, file), int) > 1)
+        if len(lines) != rows:
+            lines = np.fromiter((line for line, _ in numbered_rows()), int)
+        return (lambda row: f"line {lines[row]}") if len(lines) == rows else _numbered_rows(0, rows)
 
     try:
         database.execute(
@@ -254,7 +260,7 @@ def _load_csv(
                 ) from error
         cause = " ".join(str(error).split("Possible")[0].split())
         raise ValueError(f"the file cannot be read as CSV: {cause[:400]}") from error
-    return _Loaded(database, layout.names, layout.has_header, conventions, place)
+    return _Loaded(database, layout.names, layout.has_header, conventions, places)
 
 
 def _parquet_parts(
@@ -271,12 +277,12 @@ def _parquet_parts(
         for start in range(0, rows, size):
             query = f"SELECT {cells} FROM {source} LIMIT {size} OFFSET {start}"
             database.execute(f"CREATE OR REPLACE TABLE cells AS {query}", where).fetchall()
-            yield _Loaded(database, names, True, conventions, partial(_numbered_row, start))
+            yield _Loaded(database, names, True, conventions, partial(_numbered_rows, start))
     except duckdb.Error as error:
         raise ValueError(
             f"the Parquet file cannot be read: {str(error).splitlines()[0]}"
         ) from error
 
 
-def _numbered_row(rows_before: int, row: int) -> str:
-    return f"row {rows_before + row + 1}"
+def _numbered_rows(rows_before: int, rows: int) -> Callable[[int], str]:
+    return lambda row: f"row {rows_before + row + 1}"

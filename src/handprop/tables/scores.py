@@ -1,7 +1,7 @@
 """How good predictions are, with an interval for each score and a trivial baseline beside it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,14 @@ from handprop.tables.target import Target
 
 Z_95 = 1.959964
 Measure = Callable[[np.ndarray], dict[str, float]]  # from each row's count in a resample
+
+
+class Exam(NamedTuple):
+    """Held-out rows, encoded."""
+
+    matrix: np.ndarray
+    truth: np.ndarray
+    units: np.ndarray
 
 
 def score(
@@ -137,4 +145,6 @@ def suggests_overfitting(training: dict[str, Any], test: dict[str, Any]) -> bool
     name, margin = ("accuracy", 0.05) if "accuracy" in test else ("r2", 0.1)
     if None in (training[name], test[name], test["intervals"][name]):
         return False
-    return bool(training[name] > max(test[name] + margin, test["intervals"][name][1]))
+    # Rows with a label that the model never saw are wrong for another reason.
+    known = sum(c["rows"] for c in test["classes"]) / test["rows"] if "classes" in test else 1
+    return bool(known * training[name] > max(test[name] + margin, test["intervals"][name][1]))

@@ -3,7 +3,7 @@
 import difflib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -68,6 +68,10 @@ class Table(ABC):
     @abstractmethod
     def place(self, row: int) -> str:
         """Where a person would find the row."""
+
+    def places(self) -> Callable[[int], str]:
+        """`place`, as a function that is quick and outlives the table's file."""
+        return self.place
 
     def texts(self, column: int) -> list[str]:
         _, texts, codes = self.cells(column, None)

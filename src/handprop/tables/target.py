@@ -68,6 +68,11 @@ class Target:
             positive=self.positive if positive is None else self.index_of(positive),
         )
 
+    def for_network(self, truth: np.ndarray) -> np.ndarray:
+        return ((truth - self.centre) / self.spread).astype(
+            np.int32 if self.classes else np.float32
+        )
+
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.positive is None:
             return probabilities.argmax(axis=1)

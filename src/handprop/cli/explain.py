@@ -1,0 +1,75 @@
+"""`handprop explain`: one row's way through a network."""
+
+from argparse import Namespace
+
+import jax
+import numpy as np
+
+from handprop.cli.evaluate import read_truth
+from handprop.cli.inputs import open_model
+from handprop.core.losses import LOSSES
+from handprop.core.network import from_weights
+from handprop.tables.reading import read_parts
+from handprop.views.explanation import Explanation, explain
+from handprop.views.page import expect_page_writable
+from handprop.views.text import note
+
+
+def run(options: Namespace) -> int:
+    if options.page:
+        expect_page_writable(options.page)
+    if options.model is not None and options.file is None:
+        raise ValueError("give the FILE that holds the row, after the MODEL")
+    explanation = _mazur(options.rate) if options.model is None else _of_row(options)
+    print(explanation)
+    if options.page:
+        explanation.save(options.page)
+        note(f"Wrote {options.page}.")
+    return 0
+
+
+def _mazur(rate: float | None) -> Explanation:
+    weights = [([[0.15, 0.2], [0.25, 0.3]], [0.35] * 2), ([[0.4, 0.45], [0.5, 0.55]], [0.6] * 2)]
+    with jax.enable_x64(True):
+        return explain(
+            from_weights(weights, ["sigmoid"] * 2),
+            np.array([0.05, 0.1]),
+            np.array([0.01, 0.99]),
+            loss="squared_error",
+            rate=0.5 if rate is None else rate,
+            weight=(0, 0, 0),
+            caption="A 2-2-2 network, with the numbers of Matt Mazur's step-by-step example."
+            " Unlike there, the update moves the biases too.",
+        )
+
+
+def _of_row(options: Namespace) -> Explanation:
+    (model, hints), row, seen = open_model(options), options.row - 1, 0
+    for table in read_parts(options.file, hints, note):
+        if 0 <= row - seen < table.rows:
+            row -= seen
+            x = model.expanded(model.compact(table).matrix[row : row + 1])[0]
+            truth, place = read_truth(model, table)[1][row : row + 1], table.place(row)
+            break
+        seen += table.rows
+    else:
+        raise ValueError(
+            f"--row counts the file's rows of data from 1 to {seen:,}, not {options.row}"
+        )
+    target, loss = model.target, LOSSES[model.settings["loss"]]
+    if np.isnan(truth[0]) or (target.classes and truth[0] < 0):
+        raise ValueError(f"{place} has no {target.name!r} that the model knows, so it has no loss")
+    net, y = model.members[0], target.for_network(truth)[0]
+    if target.classes:
+        answer = f"{target.classes[y]!r}, which is class {y}"
+        y = y if net.sizes[-1] == 1 or loss.name == "cross_entropy" else np.eye(net.sizes[-1])[y]
+    else:
+        scaling = f"({truth[0]:.12g} − {target.centre:.10g}) / {target.spread:.4g}"
+        answer = f"{truth[0]:.12g}, scaled to y = {scaling}"
+    caption = (
+        f"Row {options.row} ({place}), through network 1 of the model's {len(model.members)}."
+        f" The inputs are its encoded columns. Its {target.name!r} is {answer}."
+    )
+    names = [name for encoding in model.used for name in encoding.input_names]
+    rate = 0.01 if options.rate is None else options.rate
+    return explain(net, x, y, loss=loss, rate=rate, names=names, caption=caption)

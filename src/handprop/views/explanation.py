@@ -1,0 +1,166 @@
+"""`explain`: one sample's way through a network, for a terminal, a notebook or a page."""
+
+import html
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from handprop.core.backprop import backprop, forward, gradients, loss_value
+from handprop.core.batch import checked_batch
+from handprop.core.checks import as_setting, expect_count
+from handprop.core.losses import Loss, cross_entropy
+from handprop.core.network import Network
+from handprop.model_file import StrPath
+from handprop.views.arithmetic import Arithmetic
+from handprop.views.diagram import diagram
+from handprop.views.page import write_page
+from handprop.views.steps import Probe, Step, tell
+from handprop.views.text import plain
+
+WIDTH, STEP = 80, 1e-5
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Print it, show it in a notebook, or `save` it as a page to step through."""
+
+    steps: list[Step]
+    numbers: Arithmetic
+    probe: Probe
+    names: list[str]  # of the inputs
+    caption: str
+
+    def __repr__(self) -> str:
+        def wrapped(text: str, indent: int) -> str:
+            lead = " " * indent
+            return textwrap.fill(
+                plain(text),
+                WIDTH,
+                initial_indent=lead,
+                subsequent_indent=lead + "    ",
+                break_on_hyphens=False,
+            )
+
+        blocks = [textwrap.fill(plain(self.caption), WIDTH)] * bool(self.caption)
+        for number, step in enumerate(self.steps, 1):
+            head = [
+                f"{number}. {step.title}",
+                wrapped(step.equation, 3),
+                wrapped(f"shapes: {step.shapes}", 3),
+            ]
+            blocks.append("\n".join([*head, "", *(wrapped(line, 5) for line in step.lines)]))
+        return "\n\n".join(blocks)
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.caption)}</p>{self._sections()}"
+
+    def _sections(self) -> str:
+        sections = []
+        for number, step in enumerate(self.steps, 1):
+            title, equation, shapes = (html.escape(plain(text)) for text in step[:3])
+            lines = "".join(f"<div>{html.escape(plain(line))}</div>" for line in step.lines)
+            sections.append(
+                f'<section class="step" data-phase="{step.phase}" data-layer="{step.layer}">'
+                f'<h3>{number}. {title}</h3><p class="equation"><b>{equation}</b></p>'
+                f'<p class="note"><small>Shapes: {shapes}</small></p>'
+                f'<pre style="white-space: pre-wrap">{lines}</pre></section>'
+            )
+        return "".join(sections)
+
+    def save(self, path: StrPath) -> None:
+        """Write one HTML file, which works offline."""
+        body = f"""<p class="note">{html.escape(plain(self.caption))}</p>
+<nav><button id="back">← Back</button> <button id="next">Next →</button>
+<span id="position" aria-live="polite"></span>
+<span class="note">Arrow keys work too. A dashed edge is a negative weight.</span></nav>
+{diagram(self.numbers, self.names)}
+<div class="pair"><div>{self._sections()}</div>
+<aside><h3>Pointed at</h3>
+<pre id="detail" aria-live="polite">Point at a unit or an edge for its arithmetic.</pre>
+</aside></div>"""
+        write_page(path, "One sample, step by step", body, script="steps.js")
+
+
+def explain(
+    net: Network,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str | Loss,
+    rate: float = 0.5,
+    weight: tuple[int, int, int] | None = None,
+    names: Sequence[str] | None = None,
+    digits: int | None = None,
+    caption: str = "",
+) -> Explanation:
+    """Walk one sample through the forward pass, the loss, the backward pass and one update.
+
+    Args:
+        rate: the learning rate of that update.
+        weight: (layer, unit, input) of the weight to trace. By default it is the first layer's
+            with the largest gradient.
+        names: of the inputs.
+        digits: how many to show: 4 by default, and 9 for a float64 network.
+    """
+    with jax.enable_x64(
+        getattr(net, "layers", None) is not None and net.layers[0].weight.dtype == np.float64
+    ):
+        xs, ys, loss = checked_batch(net, np.asarray(x)[None], np.asarray(y)[None], loss)
+        rate, digits = (
+            as_setting(rate, "the rate"),
+            (9 if net.dtype == np.float64 else 4) if digits is None else digits,
+        )
+        expect_count(digits, "digits")
+        before, after, *parts, d_output = jax.device_get(_one_update(net, xs[0], ys[0], rate, loss))
+    is_index = loss == cross_entropy and ys.ndim == 1
+    target = np.arange(net.sizes[-1]) == ys[0] if is_index else np.ravel(ys[0])
+    numbers = Arithmetic(jax.device_get(net), *parts, target.astype(float), d_output, rate, digits)  # type: ignore[call-arg]
+    labels = [f"x[{k}]" for k in range(net.sizes[0])] if names is None else list(map(str, names))
+    if len(labels) != net.sizes[0]:
+        raise ValueError(f"the network has {net.sizes[0]} inputs, but got {len(labels)} names")
+    probe = _probe(numbers.net, xs[0], ys[0], loss, weight or (0, *numbers.weights(0, 1)[0]))
+    return Explanation(
+        tell(numbers, None if names is None else labels, loss.name, before, after, probe),
+        numbers,
+        probe,
+        labels,
+        caption,
+    )
+
+
+@partial(jax.jit, static_argnames="loss")
+def _one_update(net: Network, x: Array, y: Array, rate: Array, loss: Loss) -> tuple[Any, ...]:
+    value, trace, signals = backprop(net, x, y, loss=loss)
+    grads = gradients(net, trace, signals)
+    updated = jax.tree.map(lambda theta, grad: theta - rate * grad, net, grads)
+    is_from_z = loss.after(net.layers[-1].activation)
+    d_output = None if is_from_z else loss.derivative(trace.output, loss.target(y, trace.output))
+    return value, _loss_of(updated, x, y, loss), trace, signals, grads, updated, d_output
+
+
+@partial(jax.jit, static_argnames="loss")
+def _loss_of(net: Network, x: Array, y: Array, loss: Loss) -> Array:
+    return loss_value(net, forward(net, x), y, loss)
+
+
+def _probe(net: Network, x: Any, y: Any, loss: Loss, weight: tuple[int, int, int]) -> Probe:
+    i, j, k = weight
+    if not (0 <= i < len(net.layers) and 0 <= j < net.sizes[i + 1] and 0 <= k < net.sizes[i]):
+        raise ValueError(
+            f"a network of sizes {net.sizes} has no weight at (layer, unit, input) = {weight}"
+        )
+
+    def moved(step: float) -> float:
+        copy = jax.tree.map(lambda array: np.array(array, np.float64), net)
+        copy.layers[i].weight[j, k] += step
+        with jax.enable_x64(True):
+            return float(_loss_of(copy, x, y, loss))
+
+    return Probe(i, j, k, STEP, moved(STEP), moved(-STEP))

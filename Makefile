@@ -9,7 +9,7 @@ train: $(VENV)/.run  ## make train ARGS="table.csv --target column"
 	$(BIN)/python scripts/train.py $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -q $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -q $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import json
 import logging
@@ -13,6 +14,7 @@ from handprop import cli
 from handprop.cli import environment
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+gc.set_threshold(100_000)  # tracing makes many small objects, and collecting them is slow
 
 
 @pytest.fixture

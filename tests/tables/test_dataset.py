@@ -13,7 +13,7 @@ from handprop.tables.target import read_answers
 N = 400
 RANDOM = np.random.default_rng(0)
 X, Z, Y = RANDOM.normal(size=N), RANDOM.normal(size=N), np.repeat(["a", "b"], N // 2)
-DAYS = np.datetime64("2020-01-01") + np.arange(N) // 4
+DAYS = np.datetime64("2020-01-01") + (np.arange(N) // 4).astype("timedelta64[D]")
 
 
 def dataset(columns, notes=None, **roles):

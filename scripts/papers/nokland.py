@@ -60,7 +60,7 @@ def train(name: str, seed: int, epochs: int) -> tuple[float, float, int]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "--epochs", type=int, default=300, help="the limit (default: the paper's 300)"
+        "--epochs", type=int, default=300, help="the limit (default: the author's 300)"
     )
     parser.add_argument("--runs", type=int, default=1)
     options = parser.parse_args()

@@ -215,6 +215,11 @@ def test_the_targets_name_finds_a_header_below_any_title(tmp_path):
     ]
 
 
+def test_a_label_that_is_spelt_like_its_column_is_no_header(tmp_path):
+    names, columns = read(tmp_path, "size,spam\n1,ham\n2,spam\n3,ham\n", names=["spam"])
+    assert (names, columns[1][1]) == (["size", "spam"], ["ham", "spam", "ham"])
+
+
 def test_parts_hold_the_same_rows_and_know_their_lines(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "PART_CHARACTERS", 300)
     rows = [[i, "two\nlines"] for i in range(100)]

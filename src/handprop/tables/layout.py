@@ -53,7 +53,7 @@ def find_layout(lines: Sequence[str], header: bool | None, known: Collection[str
         raise ValueError("the file is empty")
     full = [i for i, record in enumerate(found) if len(record.cells) == width]
     wanted = {name_key(name) for name in known} - {str(i + 1) for i in range(width)}
-    named = next((i for i in full[:MOST_TITLE_LINES] if _holds_a_name(found, i, wanted)), None)
+    named = _named_row(found, full[: 2 * MOST_TITLE_LINES], wanted)
     untitled = next((i for i in full if not _is_padded_title(found[i].cells)), full[0])
     start = untitled if named is None else named
     body = [found[i].cells for i in full if i > start][: 5 + SAMPLE_CELLS // width]
@@ -98,14 +98,15 @@ def _is_padded_title(cells: list[str]) -> bool:
     return bool(cells[0].strip()) and 2 * sum(bool(cell.strip()) for cell in cells) <= len(cells)
 
 
-def _holds_a_name(found: list[Record], row: int, wanted: set[str]) -> bool:
-    """Whether the row has an expected column name that is no ordinary value of that column."""
-    cells, width = found[row].cells, len(found[row].cells)
-    others = [record.cells for record in found[row + 1 :] if len(record.cells) == width]
-    return (width == 1 or any(map(str.strip, cells[1:]))) and any(
-        name_key(cell) in wanted and all(fold(other[i]) != fold(cell) for other in others)
-        for i, cell in enumerate(cells)
-    )
+def _named_row(found: list[Record], full: list[int], wanted: set[str]) -> int | None:
+    """The row with an expected column name. A name that appears twice may be a value instead."""
+    places: dict[str, list[int]] = {}
+    for row in full:
+        for cell in found[row].cells:
+            if (key := name_key(cell)) in wanted:
+                places.setdefault(key, []).append(row)
+    rows = [rows[0] for rows in places.values() if len(rows) == 1 and rows[0] < MOST_TITLE_LINES]
+    return min((row for row in rows if any(map(str.strip, found[row].cells[1:]))), default=None)
 
 
 def _is_value(cell: str) -> bool | None:

@@ -80,6 +80,11 @@ def checked_weights(weights: Any, rows: int, dtype: np.dtype) -> Any:
     return weights
 
 
+def evenly(rows: int, most: int) -> np.ndarray:
+    """The numbers of at most that many rows, evenly spaced."""
+    return np.linspace(0, rows - 1, min(rows, most)).round().astype(int)
+
+
 def batch_forward(net: Network, xs: Array, masks: Masks | None = None) -> Trace:
     return jax.vmap(lambda x, masks: forward(net, x, masks=masks))(xs, masks)
 

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from handprop.core.activations import is_built_in
 from handprop.core.backprop import Masks, Signals, Trace, gradients
-from handprop.core.batch import batch_backprop, batch_forward, batch_losses, checked_batch
+from handprop.core.batch import batch_backprop, batch_forward, batch_losses, checked_batch, evenly
 from handprop.core.check_differences import central_differences
 from handprop.core.check_report import (
     AUTODIFF_TOLERANCE,
@@ -99,8 +99,7 @@ def check_gradients(
 
 def _spread(batch: Any, most: int) -> Any:
     """At most that many rows, evenly spaced."""
-    rows = len(jax.tree.leaves(batch)[0])
-    chosen = np.linspace(0, rows - 1, min(rows, most)).round().astype(int)
+    chosen = evenly(len(jax.tree.leaves(batch)[0]), most)
     return jax.tree.map(lambda array: np.asarray(array)[chosen], batch)
 
 

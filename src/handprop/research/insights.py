@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from handprop.core.batch import evenly
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.research.vital_signs import evenly, examine
+from handprop.research.vital_signs import examine
 
 MOST_COLUMNS, SAMPLE_ROWS, GRID = 15, 256, 64
 

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.activations import is_elementwise
-from handprop.core.batch import batch_backprop
+from handprop.core.batch import batch_backprop, evenly
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.research.per_example import per_example
@@ -40,10 +40,6 @@ def gradient_sizes(
     inputs, targets = np.asarray(xs), np.asarray(ys)
     rows = evenly(len(inputs), WATCHED_ROWS)
     return jax.device_put(_GradientSizes(inputs[rows], targets[rows], loss))
-
-
-def evenly(rows: int, most: int) -> np.ndarray:
-    return np.linspace(0, rows - 1, min(rows, most)).round().astype(int)
 
 
 @partial(jax.jit, static_argnames="loss")

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from handprop.core.activations import ACTIVATIONS
+from handprop.core.batch import evenly
 from handprop.core.network import Network, from_weights, starting_scale
-from handprop.research.vital_signs import WATCHED_ROWS, evenly, gradient_sizes
+from handprop.research.vital_signs import WATCHED_ROWS, gradient_sizes
 from handprop.tables.checkpoint import Checkpoint
 from handprop.tables.model import TableModel, expand, last_z
 from handprop.tables.objectives import calibrated, calibration, on_labels

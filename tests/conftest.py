@@ -13,7 +13,11 @@ import pytest
 from handprop import cli
 from handprop.cli import environment
 
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several workers may share one GPU
+jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+if jax.default_backend() != "cpu":  # the tolerances are float32's, not TF32's
+    jax.config.update("jax_default_matmul_precision", "highest")
 gc.set_threshold(100_000)  # tracing makes many small objects, and collecting them is slow
 
 

@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "core": {"core"},
     "training": {"core", "training"},
     "research": {"core", "research"},
-    "tables": {"core", "training", "research", "tables", "storage"},
+    "tables": {"core", "training", "research", "tables", "storage", "checkpoints"},
 }
 
 

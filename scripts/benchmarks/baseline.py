@@ -15,28 +15,28 @@ def params_of(net: Any) -> Params:
 
 
 def loss_function(hidden: str, output: str, loss: str) -> Callable[..., jax.Array]:
-    """One sample's loss."""
+    """The loss of one sample, or the mean loss of a batch."""
 
     def value(params: Params, x: jax.Array, y: jax.Array) -> jax.Array:
         for weight, bias in params[:-1]:
-            x = getattr(jax.nn, hidden)(weight @ x + bias)
-        z = params[-1][0] @ x + params[-1][1]
+            x = getattr(jax.nn, hidden)(jnp.inner(x, weight) + bias)
+        z = jnp.inner(x, params[-1][0]) + params[-1][1]
         if loss == "cross_entropy":
-            return optax.softmax_cross_entropy_with_integer_labels(z, y)
+            return optax.softmax_cross_entropy_with_integer_labels(z, y).mean()
         if loss == "binary_cross_entropy":
-            return optax.sigmoid_binary_cross_entropy(z, y).sum()
-        return jnp.sum((getattr(jax.nn, output)(z) - y) ** 2) / 2
+            return optax.sigmoid_binary_cross_entropy(z, y).sum(-1).mean()
+        return jnp.sum((getattr(jax.nn, output)(z) - y) ** 2, -1).mean() / 2
 
     return value
 
 
 def trainer(value: Callable[..., jax.Array], optimizer: optax.GradientTransformation) -> Any:
-    """One sample at a time, in a given [epochs, rows] order. Gives the weights and the losses."""
+    """Train in a given order, [epochs, steps] or [epochs, steps, batch]. Gives weights and losses."""
 
     def train(params: Params, xs: jax.Array, ys: jax.Array, orders: jax.Array) -> Any:
-        def step(carry: Any, row: jax.Array) -> Any:
+        def step(carry: Any, rows: jax.Array) -> Any:
             params, state = carry
-            loss, grads = jax.value_and_grad(value)(params, xs[row], ys[row])
+            loss, grads = jax.value_and_grad(value)(params, xs[rows], ys[rows])
             updates, state = optimizer.update(grads, state, params)
             return (optax.apply_updates(params, updates), state), loss
 

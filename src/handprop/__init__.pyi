@@ -1,3 +1,4 @@
+from .checkpoints import checkpoint
 from .core.activations import ACTIVATIONS, Activation, elementwise
 from .core.backprop import (
     Signals,
@@ -55,6 +56,7 @@ __all__ = [
     "binary_cross_entropy",
     "check_activation",
     "check_gradients",
+    "checkpoint",
     "cosine_schedule",
     "cross_entropy",
     "direct_feedback_alignment",

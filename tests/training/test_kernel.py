@@ -5,7 +5,7 @@ import pytest
 from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
-from handprop.training import driver, kernel
+from handprop.training import driver, kernel, tuning
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernel is for CPUs")
 
@@ -41,13 +41,14 @@ def is_one_kernel(monkeypatch):
         {"optimizer": optax.set_to_zero()},  # leaves most of the kernel's arguments unused
         {"optimizer": hp.adam(0.01), "sizes": (784, 120, 10)},  # near the size limit
         {"batch_size": 4},
+        {"batch_size": 8, "sizes": (40, 70, 3), "optimizer": CLIPPED, "dropout": 0.2},  # in tiles
     ],
 )
 def test_small_networks_run_as_one_kernel_and_match_the_plain_loop(
     changes, is_one_kernel, monkeypatch, capfd, x64
 ):
     fast = fit(**changes)
-    assert is_one_kernel() == ("batch_size" not in changes or jax.__version_info__ < (0, 11))
+    assert is_one_kernel()
     assert capfd.readouterr().err == ""
     monkeypatch.setattr(kernel, "suits", lambda *_: False)
     plain = fit(**changes)
@@ -63,6 +64,6 @@ def test_a_sort_runs_quietly_on_the_plain_loop(is_one_kernel, capfd):
 
 
 def test_a_kernel_that_xla_refuses_gives_way_to_the_plain_loop(is_one_kernel, monkeypatch):
-    monkeypatch.setattr(kernel, "COMPILER_OPTIONS", {"no_such_option": True})
+    monkeypatch.setattr(tuning, "KERNEL_OPTIONS", (("no_such_option", True),))
     fit(record=lambda net: {"wide": jnp.ones(77)})
     assert not is_one_kernel()

@@ -128,18 +128,19 @@ def backprop(
     loss: str | Loss,
     masks: Masks | None = None,
     rule: Rule = backpropagation,
+    weight: float | Array = 1.0,
 ) -> tuple[Array, Trace, Signals]:
-    """One sample's loss, with the forward and backward passes that explain it."""
+    """One sample's loss, times its weight, with the forward and backward passes that explain it."""
     output = net.layers[-1].activation
     loss = loss_for(output, loss)
     trace = forward(net, x, masks=masks)
     value = loss_value(net, trace, y, loss)
     target = loss.target(y, trace.output)
     if from_z := loss.after(output):
-        signals = backward(net, trace, delta=from_z.delta(trace.output, target), rule=rule)
+        signals = backward(net, trace, delta=weight * from_z.delta(trace.output, target), rule=rule)
     else:
-        signals = backward(net, trace, loss.derivative(trace.output, target), rule=rule)
-    return value, trace, signals
+        signals = backward(net, trace, weight * loss.derivative(trace.output, target), rule=rule)
+    return weight * value, trace, signals
 
 
 def loss_value(net: Network, trace: Trace, y: ArrayLike, loss: Loss) -> Array:

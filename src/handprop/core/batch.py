@@ -100,13 +100,14 @@ def batch_backprop(
     loss: Loss,
     masks: Masks | None = None,
     rule: Rule = backpropagation,
+    weights: Array | None = None,
 ) -> tuple[Array, Trace, Signals]:
     """`backprop` on every row. Each array of the result gains a leading batch axis."""
 
-    def one_sample(x: Array, y: Array, masks: Masks | None) -> tuple[Array, Trace, Signals]:
-        return backprop(net, x, y, loss=loss, masks=masks, rule=rule)
+    def one_sample(x: Array, y: Array, masks: Masks | None, w: Any) -> tuple[Array, Trace, Signals]:
+        return backprop(net, x, y, loss=loss, masks=masks, rule=rule, weight=w)
 
-    return jax.vmap(one_sample)(xs, ys, masks)
+    return jax.vmap(one_sample)(xs, ys, masks, jnp.ones(len(xs), net.dtype) if weights is None else weights)
 
 
 def weighted_gradients(net: Network, trace: Trace, signals: Signals, weights: Array) -> Network:

@@ -35,9 +35,13 @@ def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
         ) from error
     digest = hashlib.sha256(str(traced.jaxpr).encode())
     for constant in traced.consts:
-        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+        digest.update(array_bytes(constant))
     return digest.hexdigest()
+
+
+def array_bytes(array: Any) -> bytes:
+    is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
 
 
 def activation_fingerprint(

@@ -1,13 +1,13 @@
 """Save a long run now and then, so that the same command can finish it after a kill."""
 
 import hashlib
-import time
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from handprop import storage
+from handprop.checkpoints import now_and_then
 from handprop.tables.problem import Problem
 from handprop.training.step import TrainState
 
@@ -27,7 +27,7 @@ class Checkpoint:
         self.saved: TrainState | None = (
             jax.device_get(storage.load(self.path)) if self.path.exists() else None
         )
-        self._due = time.monotonic() + SECONDS
+        self.save_if_due = now_and_then(self.save, SECONDS, delay=SECONDS)
 
     def state_of(self, members: range) -> TrainState | None:
         if self.saved is None or len(self.saved.epoch) < members.stop:
@@ -38,9 +38,3 @@ class Checkpoint:
         state = jax.tree.map(lambda *arrays: np.concatenate(arrays), *stages)
         if self.saved is None or len(state.epoch) >= len(self.saved.epoch):
             storage.save(self.path, state)
-
-    def save_if_due(self, stages: list[TrainState]) -> None:
-        if (start := time.monotonic()) >= self._due:
-            self.save(stages)
-            # Saving a large model takes at most a twentieth of the time.
-            self._due = start + max(SECONDS, 20 * (time.monotonic() - start))

@@ -7,24 +7,31 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
 from handprop.core.network import Network
-from handprop.training import kernel
+from handprop.training.devices import default_device
 from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_dtype
+from handprop.training.mesh import WHOLE, expect_same, failing_together, gathered, over_members, replicated
+from handprop.training.result import FitResult
 from handprop.training.step import Best, TrainState, first_state, restored
+from handprop.training.tuning import Tuning
 
 ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough to cost nothing
 
 
 @lru_cache(maxsize=64)
 def compiled(function: Callable[..., Any], in_axes: Any, plan: Plan | None = None) -> Any:
-    if plan is not None:
+    """`function` under jit and, given `in_axes`, under vmap. A plan is its last argument."""
+    if plan is None:
+        return jax.jit(function if in_axes is None else jax.vmap(function, in_axes))
+    if in_axes is None:
         function = partial(function, plan=plan)
-    is_kernel = plan is not None and plan.one_kernel
-    return jax.jit(
-        function if in_axes is None else jax.vmap(function, in_axes),
-        compiler_options=kernel.COMPILER_OPTIONS if is_kernel else None,
-    )
+    else:
+        function = jax.vmap(partial(function, plan=plan._replace(mesh=None)), in_axes)
+        function = over_members(function, in_axes, plan.mesh) if plan.mesh else function
+    whole = plan.mesh and NamedSharding(plan.mesh, WHOLE)
+    return jax.jit(function, out_shardings=whole, compiler_options=dict(plan.tuning.options))
 
 
 class Run:
@@ -42,7 +49,7 @@ class Run:
         plan: Plan,
         axes: Job | None = None,
     ) -> None:
-        self.job, self.plan = job, plan
+        self.job, self.plan = replicated(job, plan.mesh), plan
         self.axes: Any = axes
         self.state = self._starting_state(net, seed, state)
         members = np.shape(self.state.epoch)
@@ -52,29 +59,32 @@ class Run:
 
     def _starting_state(self, net: Network, seed: Any, state: TrainState | None) -> TrainState:
         job, axes = self.job, self.axes
-        fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(net, job.optimizer, seed)
+        start = replicated((net, job.optimizer, seed), self.plan.mesh)
+        fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(*start)
         if state is not None:
             memory = restored(state.optimizer_state, fresh.optimizer_state)
             seed = seed if state.seed is None else state.seed
             fresh = state._replace(optimizer_state=memory, seed=seed)
-        state = fresh
-        if job.validation is None:
-            return state
-        if state.best is not None:
-            plain = self.plan._replace(one_kernel=False)
+        state, has_best = fresh, fresh.best is not None
+        if job.validation is not None and not has_best:
+            zero: Any = np.zeros(np.shape(state.epoch), np.int32)
+            worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
+            state = state._replace(best=Best(state.network, worst, zero, zero))
+        expect_same((state, repr(net)), "network, key and state", self.plan.mesh)
+        state = replicated(state, self.plan.mesh)
+        if job.validation is not None and has_best:
+            plain = self.plan._replace(tuning=Tuning())
             return compiled(rescored, axes and (0, axes), plain)(state, job)
-        zero: Any = np.zeros(np.shape(state.epoch), np.int32)
-        worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
-        return state._replace(best=Best(state.network, worst, zero, zero))
+        return state
 
     def run(self, function: Callable[..., Any], *args: Any, in_axes: Any = None) -> Any:
         """Call a function of the loop, compiled for this run's plan."""
         try:
             return compiled(function, in_axes, self.plan)(*args)
         except jax.errors.JaxRuntimeError:
-            if not self.plan.one_kernel:
+            if not self.plan.tuning.options:
                 raise
-        self.plan = self.plan._replace(one_kernel=False)  # it is experimental: XLA may refuse it
+        self.plan = self.plan._replace(tuning=Tuning())  # it is experimental: XLA may refuse it
         return self.run(function, *args, in_axes=in_axes)
 
     def _call(self, epochs: np.ndarray) -> Round:
@@ -102,16 +112,30 @@ class Run:
         return self._parts[0]
 
 
+def is_told_to_stop(
+    callback: Callable[[FitResult], Any] | None, result: Callable[[], FitResult], mesh: Mesh | None
+) -> bool:
+    """Only True stops a run, so that a callback may return whatever its last call did."""
+    with failing_together(mesh):
+        answer = callback and callback(result())
+    return bool(gathered(isinstance(answer, bool | np.bool) and bool(answer), mesh).any())
+
+
 def rounds(runs: Sequence[Run], epochs: int, each: Callable[..., Any] = map) -> Iterator[None]:
     """Advance every run to the end, pausing about five times a second.
 
     How the epochs fall into rounds depends on the clock, but no result does.
     """
     first, done = runs[0], 0
+    settings = first.job._replace(rows=None, validation=None)  # type: ignore[arg-type]
+    expect_same((settings, epochs, first.plan.shuffle, first.plan.loss.name), "settings", first.plan.mesh)
     weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
     seconds = np.max(np.asarray(first.job.rows.count)) * (2e-7 + 5e-10 * weights)  # a first guess
+    if first.plan.mesh or default_device().platform != "cpu":  # where that is no guide
+        seconds = ROUND_SECONDS
     while True:
         count = min(max(1, int(ROUND_SECONDS / seconds)), first.plan.capacity, epochs - done)
+        count = int(gathered(count, first.plan.mesh).min())  # each process has its own clock
         start = time.perf_counter()
         list(each(Run.advance, runs, [count] * len(runs)))
         if done:  # the first round includes compilation

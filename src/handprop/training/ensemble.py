@@ -7,14 +7,17 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, backpropagation
 from handprop.core.checks import as_numbers, as_pytree
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training.driver import Run, rounds
+from handprop.training.devices import default_device, device_for, is_small, running_on
+from handprop.training.driver import Run, is_told_to_stop, rounds
 from handprop.training.loop import Job, Plan, Record
+from handprop.training.mesh import as_line, expect_same
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.planning import (
     expect_randomness,
@@ -22,13 +25,13 @@ from handprop.training.planning import (
     look_up_losses,
     make_job,
     make_plan,
-    platform_of,
 )
 from handprop.training.randomness import seed_of
-from handprop.training.result import DivergenceError, FitResult, asks_to_stop
+from handprop.training.result import DivergenceError, FitResult
 from handprop.training.rows import Rows, Transform, prepare, selection, unpacked
 from handprop.training.step import TrainState
 from handprop.training.threads import cores, on_every_core
+from handprop.training.tuning import Tuning
 
 T = TypeVar("T")
 
@@ -76,6 +79,7 @@ def fit_ensemble(
     record: Record | None = None,
     callback: Callable[[FitResult], bool | None] | None = None,
     state: TrainState | None = None,
+    mesh: Mesh | None = None,
 ) -> FitResult:
     """`fit` for a list or a stack of like networks. The result's arrays lead with a member axis.
 
@@ -86,6 +90,8 @@ def fit_ensemble(
       give each member its own rows of shared data.
     - `optimizer`, `rule`: a Python list. Or `hp.sgd(rates)` and the like, with an array of rates.
 
+    A `mesh` shares out the members, so every process passes all the rows.
+
     A member that stops early or diverges has NaN for the rest of its history. One that diverges
     is marked in `.diverged`, with a warning; only if all do is DivergenceError raised.
     """
@@ -94,64 +100,71 @@ def fit_ensemble(
         raise ValueError("fit_ensemble needs a list or a stack of networks; for one, use fit")
     expect_runnable(stacked, xs, epochs, state)
     expect_randomness(key, state, shuffle, dropout)
+    xs, mesh, members = as_numbers(xs, "the input"), as_line(mesh), len(stacked.layers[0].bias)
+    small = is_small(stacked, batch_size, xs.shape[-2] if xs.ndim > 1 else xs.size, members)
+    device = device_for(small, nets, xs, state)
     stacked, state = jax.device_get((stacked, state))
-    first, members = _select(stacked, 0), len(stacked.layers[0].bias)
+    first = _select(stacked, 0)
     losses = look_up_losses(first, loss, validation_loss)
-
-    rows, row_axes = _prepare(first, members, losses[0], transform, (xs, ys, weights))
-    held_out, held_out_axes = (None, None)
-    if validation is not None:
-        held_out, held_out_axes = _prepare(first, members, losses[1], transform, validation)
     if isinstance(optimizer, list):
         optimizer = stack([as_optimizer(each) for each in optimizer])
     rule_axis = 0 if isinstance(rule, list) else None
     rule = stack(as_pytree(rule)) if isinstance(rule, list) else rule
-    job = make_job(
-        rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
-    )
-    job = job._replace(
-        optimizer=_for_each(job.optimizer, members, "the optimizer's settings"),
-        dropout=_for_each(job.dropout, members, "dropout"),
-    )
     if rule_axis == 0 and any(len(array) != members for array in jax.tree.leaves(rule)):
         raise ValueError(f"the list of rules must have one for each of the {members} members")
-    axes = Job(row_axes, held_out_axes, None, None, 0, 0, rule_axis, None, None)  # type: ignore[arg-type]
 
-    seeds = _seeds(key, members)
-    most_rows = int(np.max(np.asarray(rows.count)))
-    plan = make_plan(first, _select_job(job, axes, 0), losses, shuffle, most_rows)
-    runs = []
-    for group in _groups(first, members, plan, platform_of(job)):
-        start = _select((stacked, seeds, state), group)
-        part = _select_job(job, axes, group)
-        if isinstance(group, slice):
-            grouped = plan._replace(one_kernel=False, capacity=min(plan.capacity, GROUP_CAPACITY))
-            runs.append(Run(*start, part, grouped, axes))
-        else:
-            runs.append(Run(*start, part, plan))
+    with running_on(device), on_every_core() as each:
+        rows, row_axes = _prepare(first, members, losses[0], transform, (xs, ys, weights))
+        held_out, held_out_axes = (None, None)
+        if validation is not None:
+            held_out, held_out_axes = _prepare(first, members, losses[1], transform, validation)
+        expect_same((rows, held_out), "rows, as each member needs them all", mesh)
+        job = make_job(
+            rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
+        )
+        job = job._replace(
+            optimizer=_for_each(job.optimizer, members, "the optimizer's settings"),
+            dropout=_for_each(job.dropout, members, "dropout"),
+        )
+        axes = Job(row_axes, held_out_axes, None, None, 0, 0, rule_axis, None, None)  # type: ignore[arg-type]
+        plan = make_plan(first, _select_job(job, axes, 0), losses, shuffle, rows.count, mesh)
+        runs = _runs(stacked, _seeds(key, members), state, job, axes, plan)
 
-    runs[0].advance(0)  # compile once, before the threads would each start to
-    with on_every_core() as each:
+        runs[0].advance(0)  # compile once, before the threads would each start to
         for _ in rounds(runs, epochs, each):
             if all(run.diverged.all() for run in runs):
                 raise DivergenceError.at(
                     f"epoch {_gather(runs).state.epoch.max()} or before, in every member"
                 )
-            if callback and asks_to_stop(callback(_gather(runs, keep_best))):
+            if is_told_to_stop(callback, lambda: _gather(runs, keep_best), mesh):
                 break
-    result = _gather(runs, keep_best)
+        result = _gather(runs, keep_best)
     if result.diverged.any():
         lost = np.flatnonzero(result.diverged).tolist()
         warnings.warn(str(DivergenceError.at(f"members {lost}")), RuntimeWarning, stacklevel=2)
     return result
 
 
-def _groups(net: Network, members: int, plan: Plan, platform: str) -> Sequence[int | slice]:
+def _runs(
+    nets: Network, seeds: Any, state: TrainState | None, job: Job, axes: Job, plan: Plan
+) -> list[Run]:
+    grouped = plan._replace(
+        tuning=Tuning(steps=plan.tuning.steps), capacity=min(plan.capacity, GROUP_CAPACITY)
+    )
+    runs = []
+    for group in _groups(nets, plan):
+        start = *_select((nets, seeds, state), group), _select_job(job, axes, group)
+        runs.append(Run(*start, grouped, axes) if isinstance(group, slice) else Run(*start, plan))
+    return runs
+
+
+def _groups(nets: Network, plan: Plan) -> Sequence[int | slice]:
     """How the members run: a slice is one vmapped program, and a number is one member alone."""
-    if platform != "cpu":
+    members = len(nets.layers[0].bias)
+    if plan.mesh or default_device().platform != "cpu":
         return [slice(None)]
     groups = min(cores(), members // FEWEST_TO_VMAP)
-    if groups < cores() or net.parameter_count * plan.width > MOST_VMAPPED_WORK:
+    if groups < cores() or nets.parameter_count * plan.width > MOST_VMAPPED_WORK:
         return range(members)
     size = -(-members // groups)
     return [slice(start, start + size) for start in range(0, members, size)]

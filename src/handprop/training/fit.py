@@ -1,18 +1,23 @@
 """`fit`: train one network."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from handprop.core.backprop import Rule, backpropagation
+from handprop.core.checks import as_numbers
 from handprop.core.losses import Loss
 from handprop.core.network import Network, expect_network
-from handprop.training.driver import Run, rounds
+from handprop.training.devices import device_for, is_small, running_on
+from handprop.training.driver import Run, is_told_to_stop, rounds
 from handprop.training.loop import Record
+from handprop.training.mesh import as_line, local
 from handprop.training.optimizers import Adam, Optimizer, Sgd
 from handprop.training.planning import (
     expect_randomness,
@@ -22,8 +27,8 @@ from handprop.training.planning import (
     make_plan,
 )
 from handprop.training.randomness import seed_of
-from handprop.training.result import DivergenceError, FitResult, asks_to_stop
-from handprop.training.rows import Transform, prepare
+from handprop.training.result import DivergenceError, FitResult
+from handprop.training.rows import Transform, prepare, prepare_on
 from handprop.training.step import TrainState
 from handprop.training.stream import Batches, Stream, StreamRun
 
@@ -50,6 +55,7 @@ def fit(
     record: Record | None = None,
     callback: Callable[[FitResult], bool | None] | None = None,
     state: TrainState | None = None,
+    mesh: Mesh | None = None,
 ) -> FitResult:
     """Train a network with `train_step`, and return its weights, history and state.
 
@@ -71,6 +77,8 @@ def fit(
             True, training stops.
         state: continue from an earlier result's state for `epochs` more. It brings its own weights
             and randomness.
+        mesh: devices to share each batch among. If they belong to several processes, each passes
+            its own rows, and the result is as if one process had them all.
 
     Raises:
         DivergenceError: if the loss or a weight stops being finite.
@@ -86,26 +94,30 @@ def fit(
         stream, shuffle = Stream(xs, epochs), False
         xs, ys = stream.first
     expect_randomness(key, state, shuffle, dropout)
-    rows = prepare(net, losses[0], transform, (xs, ys, weights))
-    held_out = None if validation is None else prepare(net, losses[1], transform, validation)
+    xs, mesh = as_numbers(xs, "the input"), as_line(mesh)
+    given = len(xs) if xs.ndim else 0
     if batch_size is None:
-        batch_size = int(rows.count) if stream else 32
-    job = make_job(
-        rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
-    )
-    plan = make_plan(net, job, losses, shuffle, batch_size if stream else int(rows.count))
-    start = net, seed, state, job, plan
-    run = StreamRun(stream, *start) if stream else Run(*start)
+        batch_size = max(given, 1) if stream else 32
+    with running_on(device_for(is_small(net, batch_size, given), net, xs, state)):
+        place = partial(prepare_on, mesh) if mesh else prepare
+        rows = place(net, losses[0], transform, (xs, ys, weights))
+        held_out = None if validation is None else place(net, losses[1], transform, validation)
+        job = make_job(
+            rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
+        )
+        plan = make_plan(net, job, losses, shuffle, None if stream else rows.count, mesh)
+        start = net, seed, state, job, plan
+        run = StreamRun(stream, *start) if stream else Run(*start)
 
-    def result() -> FitResult:
-        return FitResult.of(run.state, run.history(), keep_best)
+        def result() -> FitResult:
+            return FitResult.of(local(run.state, mesh), run.history(), keep_best)
 
-    for _ in rounds([run], epochs):
-        if run.diverged:
-            raise DivergenceError.at(f"epoch {run.state.epoch}")
-        if callback and asks_to_stop(callback(result())):
-            break
-    return result()
+        for _ in rounds([run], epochs):
+            if run.diverged:
+                raise DivergenceError.at(f"epoch {run.state.epoch}")
+            if is_told_to_stop(callback, result, mesh):
+                break
+        return result()
 
 
 def _expect_single(optimizer: Optimizer, dropout: Any, seed: Any) -> None:

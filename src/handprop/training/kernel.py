@@ -13,39 +13,33 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import jaxprs_in_params
 
 from handprop.core.network import Network
+from handprop.training import products
 
 T = TypeVar("T")
 
-COMPILER_OPTIONS = {
-    # Library fusions cannot be emitted inside a kernel.
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    # At level 3, LLVM unrolls rows of up to 32 weights into scalar code, at half the speed.
-    "xla_backend_optimization_level": 2,
-}
-
 MOST_PARAMETERS = 100_000  # for one sample at a time
-MOST_BATCH_WORK = 8_000  # parameters × batch: beyond this, the library's matrix products win
+MOST_BATCH_WORK = 250_000  # parameters × batch: beyond this, the library's matrix products win
 
 # What the kernel emitter is known to handle. A sort, scatter, callback or custom call is not.
 SUPPORTED = frozenset(
     """abs acos add add_any and argmax argmin asin asinh atan atan2 broadcast_in_dim cbrt ceil clamp
     concatenate cond convert_element_type copy cos cosh custom_jvp_call div dot_general
     dynamic_slice dynamic_update_slice eq erf erfc exp exp2 expm1 floor gather ge gt integer_pow
-    iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pow reduce_and
+    iota is_finite jit le log log1p logistic lt max min mul ne neg not optimization_barrier or pad pow reduce_and
     reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n
     shift_left shift_right_logical sign sin sinh slice split sqrt square squeeze stack
     stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
 )
 
 
-def suits(net: Network, batch_size: int, platform: str) -> bool:
-    """Whether a step is small enough that dispatch would dominate it."""
-    if platform != "cpu" or net.dtype.itemsize < 4:
+def suits(net: Network, batch_size: int) -> bool:
+    """Whether a step on a CPU is small enough that dispatch would dominate it."""
+    if net.dtype.itemsize < 4:
         return False
     if batch_size == 1:
         return net.parameter_count <= MOST_PARAMETERS
-    # Newer JAX splits a kernel that holds a matrix product, which is then slower than no kernel.
-    return net.parameter_count * batch_size <= MOST_BATCH_WORK and jax.__version_info__ < (0, 11)
+    is_narrow = max(*net.sizes, batch_size) <= products.LONGEST
+    return is_narrow and net.parameter_count * batch_size <= MOST_BATCH_WORK
 
 
 def call(loop: Callable[..., T], *args: Any) -> T:

@@ -6,17 +6,21 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from handprop.core.backprop import Rule
 from handprop.core.batch import batch_forward, batch_losses, checked_inputs
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training import kernel
+from handprop.training import kernel, products
+from handprop.training.mesh import shared_out
 from handprop.training.optimizers import Optimizer
 from handprop.training.randomness import shuffled
 from handprop.training.rows import Rows, Transform
 from handprop.training.step import Best, TrainState, train_step
+from handprop.training.tuning import Tuning
 
 VALIDATION_BATCH = 256
 
@@ -44,7 +48,8 @@ class Plan(NamedTuple):
     validation_loss: Loss
     width: int  # rows in each batch's arrays: the batch size, unless the data is smaller
     shuffle: bool
-    one_kernel: bool
+    tuning: Tuning
+    mesh: Mesh | None  # its devices share each batch or, under vmap, the members
     capacity: int  # the most epochs that one call can report
     fingerprint: str  # of the user's functions
 
@@ -102,7 +107,7 @@ def train_on_rows(state: TrainState, job: Job, size: Array, plan: Plan) -> tuple
         order = jnp.minimum(jnp.arange(length, dtype=jnp.int32), count - 1)
     steps = partial(_run_steps, plan=plan)
     arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
-    moved, losses = kernel.call(steps, *arguments) if plan.one_kernel else steps(*arguments)
+    moved, losses = kernel.call(steps, *arguments) if plan.tuning.one_kernel else steps(*arguments)
     return moved._replace(best=state.best), losses.sum() * size.astype(losses.dtype)
 
 
@@ -113,7 +118,7 @@ def finish_epoch(
     state = state._replace(epoch=state.epoch + 1)
     entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
     if job.validation is not None:
-        entry["validation_loss"] = validation_loss(state.network, job, plan.validation_loss)
+        entry["validation_loss"] = validation_loss(state.network, job, plan)
         state = _keep_best(state, entry["validation_loss"])
     return state, entry
 
@@ -124,7 +129,7 @@ def _run_steps(
     def step(i: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
         state, losses = carry
         positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
-        xs, ys, weights = job.rows.take(positions)
+        xs, ys, weights = shared_out(job.rows.take(positions), plan.mesh)
         share: Any = 1.0
         if plan.width > 1:  # the last batch may be short, and its spare places hold weight 0
             rows = jnp.minimum(size, job.rows.count - i * size)
@@ -148,18 +153,20 @@ def _run_steps(
             losses, value, i, 0, allow_negative_indices=False
         )
 
+    body = partial(products.inlined, step) if plan.tuning.one_kernel and plan.width > 1 else step
     # Each step's loss is kept, because a running float32 total of a million of them drifts.
     losses = jnp.zeros(len(batches), sum_dtype(state.network))
-    return lax.fori_loop(jnp.int32(0), -(-job.rows.count // size), step, (state, losses))
+    steps = plan.tuning.steps or -(-job.rows.count // size)
+    return lax.fori_loop(np.int32(0), steps, body, (state, losses))
 
 
-def validation_loss(net: Network, job: Job, loss: Loss) -> Array:
-    rows, dtype = job.validation, sum_dtype(net)
+def validation_loss(net: Network, job: Job, plan: Plan) -> Array:
+    rows, loss, dtype = job.validation, plan.validation_loss, sum_dtype(net)
     assert rows is not None
 
     def add_batch(i: Array, total: Array) -> Array:
         positions = i * VALIDATION_BATCH + jnp.arange(VALIDATION_BATCH)
-        xs, ys, weights = rows.take(jnp.minimum(positions, rows.count - 1))
+        xs, ys, weights = shared_out(rows.take(jnp.minimum(positions, rows.count - 1)), plan.mesh)
         xs = checked_inputs(net, job.transform(xs) if job.transform else xs)
         values = batch_losses(net, batch_forward(net, xs), ys, loss).astype(dtype)
         return total + jnp.where(positions < rows.count, weights.astype(dtype) * values, 0).sum()
@@ -174,7 +181,7 @@ def rescored(state: TrainState, job: Job, plan: Plan) -> TrainState:
     best = state.best
     assert best is not None
     # The validation rows may be new. If they are not, the saved loss stays, to the last bit.
-    loss = validation_loss(best.network, job, plan.validation_loss)
+    loss = validation_loss(best.network, job, plan)
     is_new = (best.epoch > 0) & ~jnp.isclose(loss, best.loss, rtol=1e-5, atol=0)
     has_stopped = best.waited >= job.patience  # and is now asked to go on
     waited = jnp.where(is_new | has_stopped, 0, best.waited)

@@ -5,17 +5,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
-from handprop.core.backprop import Rule, backpropagation
+from handprop.core.backprop import Rule
 from handprop.core.checks import as_pytree, as_rule, as_setting, expect_count, is_traced
 from handprop.core.losses import Loss, loss_for
 from handprop.core.network import Network
 from handprop.core.traceable import fingerprint, loss_fingerprint, network_fingerprint
-from handprop.training import kernel
 from handprop.training.loop import Job, Plan, Record, history_entry
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.rows import Rows, Transform, round_up
-from handprop.training.step import TrainState
+from handprop.training.step import TrainState, is_backpropagation
+from handprop.training.tuning import tuning_for
 
 NEVER = 2**31 - 1
 MOST_EPOCHS = 4096  # per call of the compiled loop
@@ -65,7 +66,6 @@ def make_job(
     transform: Transform | None,
     record: Record | None,
 ) -> Job:
-    expect_count(batch_size, "batch_size")
     if patience is not None:
         expect_count(patience, "patience")
         if validation is None:
@@ -83,17 +83,26 @@ def make_job(
 
 
 def make_plan(
-    net: Network, job: Job, losses: tuple[Loss, Loss], shuffle: bool, most_rows: int
+    net: Network,
+    job: Job,
+    losses: tuple[Loss, Loss],
+    shuffle: bool,
+    counts: Any,
+    mesh: Mesh | None,
 ) -> Plan:
-    """A plan for one network and its job, or for ensemble members like them."""
-    code = _fingerprint(net, job, losses)
-    width = min(int(job.batch_size), round_up(most_rows, per_doubling=4))
+    """A plan for one network and its job, or for ensemble members like them.
+
+    `counts` has each member's number of rows. For a stream of batches it is None.
+    """
+    code, batch_size = _fingerprint(net, job, losses), int(job.batch_size)
+    most_rows = batch_size if counts is None else int(np.max(np.asarray(counts)))
+    width = min(batch_size, round_up(most_rows, per_doubling=4))
+    steps = set() if counts is None else set(-(-np.ravel(np.asarray(counts)) // batch_size))
+    tuning = tuning_for(net, width, int(steps.pop()) if len(steps) == 1 else None, mesh)
     entries = jax.tree.leaves(history_entry(net, job))
     entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
     capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
-    return Plan(
-        *losses, width, bool(shuffle), kernel.suits(net, width, platform_of(job)), capacity, code
-    )
+    return Plan(*losses, width, bool(shuffle), tuning, mesh, capacity, code)
 
 
 def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:
@@ -107,7 +116,7 @@ def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:
     parts = [network_fingerprint(net), loss_fingerprint(net, losses[0], job.rows.ys)]
     if job.validation is not None:
         parts.append(loss_fingerprint(net, losses[1], job.validation.ys))
-    if getattr(job.rule, "func", None) is not backpropagation:
+    if not is_backpropagation(job.rule):
         parts.append(fingerprint("the rule", each_layer, job.rule, net))
     if job.record:
         parts.append(fingerprint("record", job.record, net))
@@ -119,7 +128,3 @@ def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:
     if callable(rate := getattr(job.optimizer, "learning_rate", None)):
         parts.append(fingerprint("the schedule", rate, blank(dtype=np.int32)))
     return "".join(parts)
-
-
-def platform_of(job: Job) -> str:
-    return str(next(iter(jax.device_put(job.rows.xs).devices())).platform)

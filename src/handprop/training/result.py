@@ -37,8 +37,13 @@ class FitResult:
             return None
         return np.asarray(self.state.best.epoch).tolist()
 
+    @property
+    def device(self) -> Any:
+        """Where the weights are: without a mesh, the device that trained them."""
+        return self.state.network.layers[0].weight.device
+
     def __repr__(self) -> str:
-        return f"FitResult(sizes={self.network.sizes}, epochs={self.epochs})"
+        return f"FitResult(sizes={self.network.sizes}, epochs={self.epochs}, device={self.device})"
 
 
 class DivergenceError(FloatingPointError):
@@ -51,8 +56,3 @@ class DivergenceError(FloatingPointError):
             " cause is a learning rate that is too high, or inputs or targets far from unit"
             " scale, which saturate the outputs"
         )
-
-
-def asks_to_stop(answer: Any) -> bool:
-    """Only True stops a run, so that a callback may return whatever its last call did."""
-    return isinstance(answer, bool | np.bool) and bool(answer)

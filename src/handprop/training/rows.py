@@ -1,5 +1,6 @@
 """A data set as the compiled loop holds it: padded, so that one program serves many row counts."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from handprop.core.batch import checked_inputs, checked_targets, checked_weights
 from handprop.core.checks import as_numbers, expect_values
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.training.devices import default_device
+from handprop.training.mesh import expect_same, failing_together, gathered, joined
 
 Transform = Callable[[Array], Array]
 
@@ -56,6 +60,27 @@ def padded(array: Any, rows: int) -> Any:
     return longer
 
 
+def on_device(array: Any, rows: int) -> Array:
+    """The array with room for `rows` rows, on the default device."""
+    if isinstance(array, jax.Array) and len(array) == rows and array.devices() == {default_device()}:
+        return array
+    return jax.device_put(with_room(array, rows))
+
+
+def with_room(array: Any, rows: int) -> np.ndarray:
+    longer = aligned_zeros((rows, *array.shape[1:]), jax.dtypes.canonicalize_dtype(array.dtype))
+    longer[: len(array)] = array
+    return longer
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """JAX copies an array that starts off a 64-byte boundary, and far more slowly than NumPy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
 def padded_size(rows: int) -> int:
     if rows >= UNPADDED_FROM:
         return rows
@@ -89,7 +114,22 @@ def prepare(net: Network, loss: Loss, transform: Transform | None, data: Any) ->
     xs, ys = checked_pair(net, xs, ys, loss, transform)
     size = padded_size(len(xs))
     chosen = selection(weights, len(xs), size, net.dtype)
-    return jax.device_put(Rows(padded(xs, size), padded(ys, size), *chosen))
+    return jax.device_put(Rows(on_device(xs, size), on_device(ys, size), *chosen))
+
+
+def prepare_on(mesh: Mesh, net: Network, loss: Loss, transform: Transform | None, data: Any) -> Rows:
+    """`prepare` for this process's rows. They follow those of the processes before it."""
+    with failing_together(mesh):
+        xs, ys, weights = unpacked(data)
+        xs, ys = checked_pair(net, xs, ys, loss, transform)
+        weights = checked_weights(np.ones(len(xs)) if weights is None else weights, len(xs), net.dtype)
+    devices = len(mesh.local_devices)
+    size = -(-padded_size(int(gathered(len(xs), mesh).max())) // devices) * devices
+    xs, ys, weights = (with_room(array, size) for array in (xs, ys, weights))
+    expect_same([str((a.shape, a.dtype)) for a in (xs, ys)], "columns, of the same dtypes", mesh)
+    weights = gathered(weights, mesh).ravel()  # the spare room between the parts has weight 0
+    chosen = selection(weights, len(weights), len(weights), net.dtype)
+    return Rows(joined(xs, mesh), joined(ys, mesh), *chosen)
 
 
 def unpacked(data: Any) -> tuple[Any, Any, Any]:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Rule, backpropagation
+from handprop.core.activations import is_built_in, is_elementwise
+from handprop.core.backprop import Rule, backpropagation, gradients
 from handprop.core.batch import (
     batch_backprop,
     batch_forward,
@@ -120,9 +121,12 @@ def train_step(
             for i, size in enumerate(net.sizes[:-1])
         ]
 
-    values, trace, signals = batch_backprop(net, inputs, targets, loss, masks, rule)
-    value = jnp.sum(factors * values)
-    grads = weighted_gradients(net, trace, signals, factors)
+    if _is_linear(net, rule):  # weighting the loss then spares a pass over every layer's deltas
+        values, trace, signals = batch_backprop(net, inputs, targets, loss, masks, rule, factors)
+        value, grads = values.sum(), gradients(net, trace, signals)
+    else:
+        values, trace, signals = batch_backprop(net, inputs, targets, loss, masks, rule)
+        value, grads = jnp.sum(factors * values), weighted_gradients(net, trace, signals, factors)
 
     def value_at(net: Network) -> Array:
         return jnp.sum(
@@ -136,6 +140,16 @@ def train_step(
     updates, memory = optimizer.update(grads, memory, net, **extras)
     net = jax.tree.map(lambda theta, update: theta + update.astype(theta.dtype), net, updates)
     return state._replace(network=net, optimizer_state=memory, step=state.step + 1), value
+
+
+def is_backpropagation(rule: Rule) -> bool:
+    return getattr(rule, "func", rule) is backpropagation
+
+
+def _is_linear(net: Network, rule: Rule) -> bool:
+    """Whether the deltas are known to scale with the loss. A user's backward step may clip them."""
+    activations = (layer.activation for layer in net.layers)
+    return is_backpropagation(rule) and all(is_built_in(f) or is_elementwise(f) for f in activations)
 
 
 def _takes_extras(optimizer: Optimizer) -> bool:

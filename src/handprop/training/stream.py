@@ -12,6 +12,7 @@ from handprop.training.driver import Run, compiled
 from handprop.training.loop import Job, Plan, Round, finish_epoch, train_on_rows
 from handprop.training.result import DivergenceError
 from handprop.training.rows import Rows, checked_pair, padded, round_up
+from handprop.training.tuning import Tuning
 
 Batches = Iterable[tuple[Any, Any]] | Callable[[], Iterable[tuple[Any, Any]]]
 
@@ -54,6 +55,8 @@ class StreamRun(Run):
     def __init__(
         self, stream: Stream, net: Network, seed: Any, state: Any, job: Job, plan: Plan
     ) -> None:
+        if plan.mesh and plan.mesh.is_multi_process:
+            raise ValueError("with several processes, each passes its own rows as arrays")
         super().__init__(net, seed, state, job, plan._replace(capacity=1))
         self.stream = stream
 
@@ -77,7 +80,7 @@ class StreamRun(Run):
                 if not np.isfinite(total):
                     raise DivergenceError.at(f"epoch {state.epoch + 1}, by batch {number}")
         mean = (total + np.sum(jax.device_get(pending), dtype=float)) / count
-        finish = compiled(finish_epoch, None, plan._replace(one_kernel=False))
+        finish = compiled(finish_epoch, None, plan._replace(tuning=Tuning()))
         state, entry = finish(state, job, mean.astype(loss.dtype))
         history = jax.tree.map(lambda value: np.asarray(value)[None], entry)
         return Round(state, np.int32(1), ~np.isfinite(mean), history)  # type: ignore[arg-type]

@@ -1,0 +1,41 @@
+"""Save a run now and then, so that a kill loses only its last few seconds."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+
+from handprop import model_file, storage
+from handprop.core.checks import as_setting
+from handprop.model_file import StrPath
+from handprop.training.result import FitResult
+
+T = TypeVar("T")
+
+
+def checkpoint(path: StrPath, every: float = 5.0) -> Callable[[FitResult], None]:
+    """A callback for `fit` that saves the state at once, and then about `every` seconds.
+
+    Of several processes, only the first saves. To resume, pass `state=hp.load(path)`.
+    """
+
+    def save(result: FitResult) -> None:
+        if jax.process_index() == 0:
+            model_file.expect_writable(path)
+            storage.save(path, result.state)
+
+    return now_and_then(save, as_setting(every, "every"))
+
+
+def now_and_then(save: Callable[[T], None], seconds: float, delay: float = 0) -> Callable[[T], None]:
+    due = time.monotonic() + delay
+
+    def save_if_due(thing: T) -> None:
+        nonlocal due
+        if (start := time.monotonic()) >= due:
+            save(thing)
+            # Saving a large model takes at most a twentieth of the time.
+            due = start + max(seconds, 20 * (time.monotonic() - start))
+
+    return save_if_due

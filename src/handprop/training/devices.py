@@ -1,0 +1,52 @@
+"""Which device a job runs on: the caller's choice, or else the CPU for small jobs."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from handprop.core.checks import expect_count
+from handprop.core.network import Network
+from handprop.training.threads import cores
+
+# Parameters × rows in one step. A CPU takes about 100 µs for this much, and a GPU is expected to take
+# about as long for any step of a few dozen kernels, however small. That side is not measured.
+MOST_CPU_WORK = 1_000_000
+LEAST_WORK = 1000  # no step is cheaper than this much
+
+
+def default_device() -> Any:
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def is_small(net: Network, batch_size: int, rows: int, members: int = 1) -> bool:
+    expect_count(batch_size, "batch_size")
+    work = max(net.parameter_count * min(batch_size, rows), LEAST_WORK)
+    return work * -(-members // cores()) <= MOST_CPU_WORK
+
+
+def device_for(is_small: bool, *inputs: Any) -> Any:
+    """Arrays that were put on a device decide first, and `jax.default_device` second."""
+    arrays = (leaf for leaf in jax.tree.leaves(inputs) if isinstance(leaf, jax.Array))
+    if len(chosen := {d for array in arrays if array.committed for d in array.devices()}) == 1:
+        return chosen.pop()
+    if is_small and jax.default_device.value is None:
+        with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out
+            return host_device()
+    return default_device()
+
+
+def host_device() -> Any:
+    return jax.local_devices(backend="cpu")[0]
+
+
+@contextlib.contextmanager
+def running_on(device: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as scope:
+        if not jax.sharding.get_abstract_mesh().empty:  # a caller's mesh counts only as `mesh=`
+            scope.enter_context(jax.set_mesh(None))
+        if device != default_device():  # even the same device would make jit compile anew
+            scope.enter_context(jax.default_device(device))
+        yield

@@ -1,0 +1,41 @@
+"""How to compile the loop for a step of a given size. None of it changes the arithmetic."""
+
+from typing import Any, NamedTuple
+
+from jax.sharding import Mesh
+
+from handprop.core.network import Network
+from handprop.training import kernel
+from handprop.training.devices import default_device
+
+# Library fusions cannot be emitted inside a kernel, and for small arrays they start too slowly.
+NO_LIBRARY_FUSIONS = ("xla_cpu_experimental_ynn_fusion_type", "")
+KERNEL_OPTIONS = (
+    NO_LIBRARY_FUSIONS,
+    # At level 3, LLVM unrolls rows of up to 32 weights into scalar code, at half the speed.
+    ("xla_backend_optimization_level", 2),
+    # Otherwise XLA leaves even the smallest matrix product to a library.
+    ("xla_cpu_multi_thread_eigen", False),
+)
+# Waking a second core for one elementwise pass costs more than the pass.
+MIDDLE_OPTIONS = (NO_LIBRARY_FUSIONS, ("xla_disable_hlo_passes", "cpu-parallel-task-assigner"))
+MOST_MIDDLE_WORK = 5_000_000  # parameters × batch
+
+
+class Tuning(NamedTuple):
+    one_kernel: bool = False
+    options: tuple[tuple[str, Any], ...] = ()  # for XLA
+    steps: int | None = None  # in an epoch, if that is to be a constant of the program
+
+
+def tuning_for(net: Network, batch_size: int, steps: int | None, mesh: Mesh | None) -> Tuning:
+    """`steps` is the number in each epoch, or None if it varies."""
+    if (mesh.devices.flat[0] if mesh else default_device()).platform != "cpu":
+        # Unless a loop's length is constant, the host waits to test its condition at every step.
+        return Tuning(steps=steps)
+    if mesh:
+        return Tuning()
+    if kernel.suits(net, batch_size):
+        return Tuning(one_kernel=True, options=KERNEL_OPTIONS)
+    is_middle = batch_size > 1 and net.parameter_count * batch_size <= MOST_MIDDLE_WORK
+    return Tuning(options=MIDDLE_OPTIONS if is_middle else ())

@@ -29,7 +29,9 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=10, help="in all")
     parser.add_argument("--batch-size", type=int, default=256, help="over all machines")
     parser.add_argument("--out", type=Path, default=Path("network.safetensors"))
-    parser.add_argument("--timeout", type=int, default=30, help="seconds until a silent one is dead")
+    parser.add_argument(
+        "--timeout", type=int, default=30, help="seconds until a silent one is dead"
+    )
     options = parser.parse_args()
 
     jax.distributed.initialize(

@@ -82,7 +82,14 @@ def test_a_grid_search_over_a_pipeline_and_changing_row_counts_compile_little(co
     assert search.best_params_ == {"handpropregressor__rate": 1e-2}
     for rows in range(1, 150, 7):
         assert search.predict(xs[:rows]).shape == (rows,)
-    assert 1 <= sum("run_epochs" in name or "last_z" in name for name in compilations()) <= 4
+    assert (
+        1
+        <= sum(
+            "run_epochs" in name or "last_z" in name or "mean_answer" in name
+            for name in compilations()
+        )
+        <= 4
+    )
 
 
 def test_labels_keep_their_type_and_case(tmp_path):

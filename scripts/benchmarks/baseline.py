@@ -31,7 +31,7 @@ def loss_function(hidden: str, output: str, loss: str) -> Callable[..., jax.Arra
 
 
 def trainer(value: Callable[..., jax.Array], optimizer: optax.GradientTransformation) -> Any:
-    """Train in a given order, [epochs, steps] or [epochs, steps, batch]. Gives weights and losses."""
+    """Takes an order of rows, [epochs, steps] or [epochs, steps, batch]."""
 
     def train(params: Params, xs: jax.Array, ys: jax.Array, orders: jax.Array) -> Any:
         def step(carry: Any, rows: jax.Array) -> Any:

@@ -1,8 +1,10 @@
 """Many copies of each demo network at once: `hp.fit_ensemble` against vmap of the JAX baseline.
 
-Each member has its own weights and its own shuffle, and trains one sample at a time.
+Each member has its own weights and its own shuffle, and trains one sample at a time. PyTorch is
+raced too on a GPU, or with `--torch`.
 """
 
+import sys
 from functools import partial
 
 import baseline
@@ -10,7 +12,8 @@ import jax
 import numpy as np
 import optax
 from one_sample import DEMOS, KEY, MOMENTUM, RATE, ROWS, make_data
-from timing import print_head, print_row, race, shape_name, speed_up
+from peers import TORCH_MODES, torch_peer
+from timing import figure, print_head, print_row, race, shape_name, versus
 
 import handprop as hp
 
@@ -26,22 +29,36 @@ def compare(members: int, sizes: list[int], hidden: str, output: str, loss: str)
         hp.fit_ensemble, nets, xs, ys, loss=loss, optimizer=hp.sgd(RATE, MOMENTUM), batch_size=1
     )
     in_order = np.tile(np.arange(ROWS, dtype=np.int32), (members, epochs, 1))
+
+    def shuffled() -> np.ndarray:
+        return np.random.default_rng(0).permuted(in_order, axis=2)
+
     contenders = {
         "handprop": lambda: ours(epochs=epochs, key=KEY).network,
-        "JAX": lambda: theirs(np.random.default_rng(0).permuted(in_order, axis=2)),
+        "JAX": lambda: theirs(shuffled()),
     }
+    trainers = {
+        mode: torch_peer.ensemble_trainer(nets, xs, ys, loss, RATE, MOMENTUM, mode)
+        for mode in TORCH_MODES * (jax.default_backend() != "cpu" or "--torch" in sys.argv)
+    }
+    for mode, train in trainers.items():
+        contenders[mode] = lambda train=train: train(shuffled().transpose(1, 2, 0))
     times = race(contenders, turns=3)
-    # The same work: in the same order, both reach the same losses.
+    # The same work: in the same order, all reach the same losses.
     losses = ours(epochs=1, shuffle=False).history["loss"][:, 0]
     np.testing.assert_allclose(losses, theirs(in_order)[1][:, 0], rtol=1e-2)
-    each = [f"{timing.seconds / members / epochs / ROWS * 1e9:.0f}" for timing in times.values()]
-    print_row(shape_name(sizes), members, *each, speed_up(*times.values()))
+    for train in trainers.values():
+        total = train(in_order[:, :1].transpose(1, 2, 0))[0]
+        np.testing.assert_allclose(losses.sum(), total, rtol=1e-2)
+    if trainers:
+        times["PyTorch"] = min(map(times.get, trainers), key=lambda timing: timing.seconds)
+    scale = 1e9 / members / epochs / ROWS
+    cells = (versus(times, peer, scale) for peer in ("JAX", "PyTorch"))
+    print_row(shape_name(sizes), members, figure(times["handprop"].seconds * scale), *cells)
 
 
 if __name__ == "__main__":
-    print_head(
-        "Network", "Members", "handprop, ns per update", "`vmap` of the baseline", "Speed-up"
-    )
+    print_head("Network", "Members", "handprop, ns per update", "`vmap` of the baseline", "PyTorch")
     for demo in DEMOS:
         for count in (64, 256, 1024):
             compare(count, *demo)

@@ -15,7 +15,7 @@ import baseline
 import jax
 import numpy as np
 import optax
-from timing import print_head, print_row, race, shape_name, speed_up
+from timing import figure, print_head, print_row, race, shape_name, versus
 
 import handprop as hp
 
@@ -95,15 +95,11 @@ def compare(sizes: list[int], hidden: str, output: str, loss: str) -> None:
     ours = hp.fit(net, xs, ys, epochs=3, shuffle=False, **settings).history["loss"]
     np.testing.assert_allclose(ours, train(params, xs, ys, in_order)[1][:3], rtol=1e-3)
 
-    def each(name: str) -> str:
-        return f"{times[name].seconds / epochs / ROWS * 1e9:,.0f}"
-
-    peers = (
-        f"{each(name)}: {speed_up(times['handprop'], times[name])}" if name in times else ""
-        for name in ("JAX", "FANN")
-    )
+    scale = 1e9 / epochs / ROWS
+    peers = (versus(times, peer, scale) for peer in ("JAX", "FANN"))
     firsts = f"{times['handprop'].first:.2f}, {times['JAX'].first:.2f}"
-    print_row(f"{shape_name(sizes)} {hidden}, {output}", each("handprop"), *peers, firsts)
+    name = f"{shape_name(sizes)} {hidden}, {output}"
+    print_row(name, figure(times["handprop"].seconds * scale), *peers, firsts)
 
 
 def memory_growth() -> None:

@@ -16,24 +16,14 @@ import numpy as np
 import torch
 from backpack import extensions
 from opacus.grad_sample import GradSampleModuleFastGradientClipping
-from timing import print_head, print_row, race, shape_name, speed_up
+from timing import Job, figure, print_head, print_row, race, shape_name, versus
+from torch_peer import finished, model_of, tensor
 
 import handprop as hp
 
 BATCH, LIMIT, LOSS = 256, 1.0, "cross_entropy"
+TOLERANCE = 1e-3 if jax.default_backend() == "cpu" else 5e-2  # TF32 keeps three digits
 KEY = jax.random.key(0)
-Job = Callable[[], Any]
-
-
-def torch_model(net: hp.Network) -> torch.nn.Module:
-    modules: list[torch.nn.Module] = []
-    for layer in net.layers:
-        linear = torch.nn.Linear(*layer.weight.shape[::-1])
-        linear.weight.data, linear.bias.data = (
-            torch.tensor(np.array(a)) for a in (layer.weight, layer.bias)
-        )
-        modules += [linear, torch.nn.ReLU()]
-    return torch.nn.Sequential(*modules[:-1])
 
 
 def ours(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
@@ -55,7 +45,7 @@ def ours(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
 
 
 def with_backpack(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
-    model = backpack.extend(torch_model(net))
+    model = backpack.extend(model_of(net))
     summed, mean = (
         backpack.extend(torch.nn.CrossEntropyLoss(reduction=r)) for r in ("sum", "mean")
     )
@@ -80,7 +70,7 @@ def with_backpack(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
 
 def with_opacus(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
     model = GradSampleModuleFastGradientClipping(
-        torch_model(net), loss_reduction="sum", max_grad_norm=LIMIT, use_ghost_clipping=True
+        model_of(net), loss_reduction="sum", max_grad_norm=LIMIT, use_ghost_clipping=True
     )
 
     def first_pass() -> torch.Tensor:
@@ -129,19 +119,8 @@ def expect_same(name: str, mine: Any, theirs: Any) -> None:
         mine = [(f.inputs[:-1, :-1], f.deltas)[: 1 + ("exact" in name)] for f in mine]
         theirs = [pair[: 1 + ("exact" in name)] for pair in theirs]
     for a, b in zip(jax.tree.leaves(mine), jax.tree.leaves(theirs), strict=True):
-        b = b.detach().numpy() if isinstance(b, torch.Tensor) else b
-        np.testing.assert_allclose(a, b, atol=1e-3 * np.abs(b).max(), err_msg=name)
-
-
-def repeated(job: Job, calls: int) -> Job:
-    """Several calls to a turn, because each library's idle threads disturb the next one's start."""
-
-    def run() -> Any:
-        for _ in range(calls):
-            result = jax.block_until_ready(job())
-        return result
-
-    return run
+        b = b.detach().cpu().numpy() if isinstance(b, torch.Tensor) else b
+        np.testing.assert_allclose(a, b, atol=TOLERANCE * np.abs(b).max(), err_msg=name)
 
 
 def compare(sizes: list[int]) -> None:
@@ -152,7 +131,7 @@ def compare(sizes: list[int]) -> None:
     )
     in_jax, in_torch = (
         (net, jnp.asarray(xs), jnp.asarray(ys)),
-        (net, torch.tensor(xs), torch.tensor(ys)),
+        (net, tensor(xs), tensor(ys)),
     )
     peers = {
         "BackPACK": with_backpack(*in_torch),
@@ -163,16 +142,12 @@ def compare(sizes: list[int]) -> None:
         jobs = {"handprop": job} | {
             peer: found[name] for peer, found in peers.items() if name in found
         }
-        calls = {peer: 1 if peer == "vmap" else 25 for peer in jobs}
-        times = race({peer: repeated(job, calls[peer]) for peer, job in jobs.items()}, turns=5)
-        times = {
-            peer: timing._replace(warm=timing.warm / calls[peer]) for peer, timing in times.items()
-        }
-        mine, cells = times.pop("handprop"), dict.fromkeys(peers, "")
-        for peer, timing in times.items():
-            expect_same(name, mine.result, timing.result)
-            cells[peer] = f"{timing.seconds * 1e3:.1f}: {speed_up(mine, timing)}"
-        print_row(shape_name(sizes), name, f"{mine.seconds * 1e3:.1f}", *cells.values())
+        times = race({who: lambda job=job: finished(job()) for who, job in jobs.items()}, 5, 0.1)
+        mine = times["handprop"]
+        for peer in peers.keys() & times.keys():
+            expect_same(name, mine.result, times[peer].result)
+        cells = (versus(times, peer, 1e3) for peer in peers)
+        print_row(shape_name(sizes), name, figure(mine.seconds * 1e3), *cells)
 
 
 if __name__ == "__main__":

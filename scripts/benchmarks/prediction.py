@@ -5,7 +5,9 @@ no bins, and then the default model, which is an ensemble and does many times th
 """
 
 import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,7 +21,7 @@ SHAPES = [[8, 16, 16, 3], [16, 100, 26], [54, 256, 256, 256, 7], [784, 256, 128,
 ROWS = [1, 1000, 1_000_000]
 
 
-def compare(name: str, ours: object, net: hp.Network, rows: int, is_same: bool) -> None:
+def compare(name: str, ours: Callable[..., Any], net: hp.Network, rows: int, is_same: bool) -> None:
     xs, peer = classes_data(net.sizes, rows)[0], sklearn_model(net)
     jobs = {"handprop": lambda: np.asarray(ours(xs)), "MLP": lambda: peer.predict_proba(xs)}
     times = race(jobs, turns=3 if rows > 1000 else 5, least=0.1)

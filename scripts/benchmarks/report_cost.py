@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from large_files import write_generated
+from processes import write_generated
 from timing import print_head, print_row
 
 

@@ -28,7 +28,9 @@ def checkpoint(path: StrPath, every: float = 5.0) -> Callable[[FitResult], None]
     return now_and_then(save, as_setting(every, "every"))
 
 
-def now_and_then(save: Callable[[T], None], seconds: float, delay: float = 0) -> Callable[[T], None]:
+def now_and_then(
+    save: Callable[[T], None], seconds: float, delay: float = 0
+) -> Callable[[T], None]:
     due = time.monotonic() + delay
 
     def save_if_due(thing: T) -> None:

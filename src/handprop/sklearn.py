@@ -161,8 +161,11 @@ class _Estimator(BaseEstimator):
         return run.model
 
     def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.outputs(self.model_.compact(self._table(X)).matrix)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's checks take longer than one row does
+            check_is_fitted(self)
+        model = self.model_
+        plain = None if model.has_header else model.compact_numbers(X)
+        return model.outputs(model.compact(self._table(X)).matrix if plain is None else plain)
 
 
 def _store(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
@@ -244,6 +247,8 @@ class HandpropClassifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)
+        if outputs.shape[1] == len(self.classes_):
+            return outputs
         position = {label: i for i, label in enumerate(self.classes_.tolist())}
         every = np.zeros((len(outputs), len(position)))  # a class of weight 0 is never the answer
         every[:, [position[label] for label in self.model_.target.classes]] = outputs

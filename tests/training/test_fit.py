@@ -231,3 +231,15 @@ def test_a_state_without_randomness_takes_the_key_that_it_is_continued_with():
     assert_same(fit(state=state).network, fit().network)
     with pytest.raises(ValueError, match="key="):
         fit(state=state, key=None)
+
+
+def test_a_rule_that_is_not_linear_sees_each_rows_own_delta(x64):
+    def clipped(index, weight, delta, output_delta):
+        return jnp.clip(delta @ weight, -0.05, 0.05)
+
+    net = network([3, 4, 2], ["tanh", "identity"])
+    xs, ys = batch(net, "squared_error")
+    settings = {"loss": "squared_error", "rule": clipped}
+    moved = hp.fit(net, xs, ys, optimizer=hp.sgd(1), epochs=1, shuffle=False, **settings).network
+    mean = hp.per_example(net, xs, ys, **settings).mean()
+    assert_close(hp.flatten(net) - hp.flatten(moved), hp.flatten(mean))

@@ -4,6 +4,7 @@ import pytest
 from helpers import assert_close, batch, network, reference_mean_loss, reference_z
 
 import handprop as hp
+from handprop.training import blocks, inference
 
 
 def test_any_number_of_rows_takes_only_a_few_programs(compilations):
@@ -13,8 +14,15 @@ def test_any_number_of_rows_takes_only_a_few_programs(compilations):
     compilations()
     for rows in [*range(1, 70, 3), 300, 1021, 1022, 2049, 5000]:
         assert_close(hp.predict(net, xs[:rows]), expected[:rows], 1e-5)
-    assert 1 <= len(compilations()) <= 4
+    assert 1 <= len(compilations()) <= len(blocks.BLOCK_SIZES)
     assert hp.predict(net, xs[:0]).shape == (0, 2)
+
+
+def test_many_blocks_on_several_threads_come_back_in_order(monkeypatch, x64):
+    monkeypatch.setattr(inference, "block_size", lambda *_: 16)
+    net = network([3, 9, 2], ["relu", "identity"])
+    xs = batch(net, "squared_error", 1001)[0]
+    assert_close(hp.predict(net, xs), jax.vmap(lambda x: reference_z(net, x))(xs))
 
 
 def test_the_loss_is_a_mean_over_rows_and_a_regression_has_no_accuracy():

@@ -37,7 +37,11 @@ def net_of(seed=0):
 def test_two_devices_reach_the_weights_of_one_and_each_takes_half_a_batch(mesh, program, x64):
     net = net_of()
     settings = {"loss": LOSS, "optimizer": hp.adam(0.01), "epochs": 4, "batch_size": 14, "key": KEY}
-    settings |= {"dropout": 0.2, "weights": np.arange(300) % 3, "validation": batch(net, LOSS, 9, 1)}
+    settings |= {
+        "dropout": 0.2,
+        "weights": np.arange(300) % 3,
+        "validation": batch(net, LOSS, 9, 1),
+    }
     alone = hp.fit(net, *batch(net, LOSS, 300), **settings)
     shared = hp.fit(net, *batch(net, LOSS, 300), **settings, mesh=mesh)
     assert_close((shared.state, shared.history), (alone.state, alone.history))

@@ -1,5 +1,7 @@
 """The `handprop` command."""
 
+import contextlib
+import gc
 import importlib
 import io
 import os
@@ -20,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
         # Imported only now, so that --help and a mistyped option do not wait for JAX.
-        importlib.import_module("handprop.cli.environment").prepare(options.device)
+        importlib.import_module("handprop.cli.environment").prepare(options.device, options.command)
         status: int = importlib.import_module(f"handprop.cli.{options.command}").run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -40,10 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def exit_with(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command as this process."""
+    gc.set_threshold(1_000_000)  # importing and tracing make many objects, and almost no garbage
     status = main(arguments)
-    if (
-        status == INTERRUPTED
-    ):  # XLA may still be compiling, and crashes if Python shuts down under it
+    with contextlib.suppress(OSError):
         sys.stdout.flush()
-        os._exit(status)
-    sys.exit(status)
+    # Every file is closed. Python's own shutdown is slow, and crashes XLA if it is still compiling.
+    os._exit(status)

@@ -7,20 +7,28 @@ import jax
 import platformdirs
 
 
-def prepare(device: str | None) -> None:
+def prepare(device: str | None, command: str) -> None:
     _cache_compilations()
+    # Only training can be worth a GPU's start. The other commands mostly read and write.
+    if device == "cpu" or (device is None and command != "train"):
+        stay_on_cpu()
     if device is None:
         return
     platform, _, number = device.partition(":")
     try:
         jax.config.update("jax_default_device", jax.devices(platform)[int(number or 0)])
     except (RuntimeError, IndexError, ValueError) as error:
-        found = ", ".join(sorted({"cpu", *(each.platform for each in jax.devices())}))
-        raise ValueError(f"there is no device {device!r}: JAX finds only {found}") from error
+        found = ["cpu", *(f"{d.platform}:{d.id}" for d in jax.devices() if d.platform != "cpu")]
+        message = f"there is no device {device!r}: JAX finds only {', '.join(found)}"
+        if found == ["cpu"] and platform in ("gpu", "cuda"):
+            message += ". For an NVIDIA GPU, install handprop[cuda]"
+        raise ValueError(message) from error
 
 
-def device_name() -> str:
-    return str(next(iter(jax.device_put(0).devices())).device_kind)
+def stay_on_cpu() -> None:
+    """Before JAX's first operation, this keeps it from starting a GPU and claiming its memory."""
+    if not jax.config.values["jax_platforms"]:
+        jax.config.update("jax_platforms", "cpu")
 
 
 def _cache_compilations() -> None:

@@ -40,7 +40,9 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         sentence = f"{purpose[0].upper()}{purpose[1:]}."
         added = commands.add_parser(name, help=purpose, description=sentence)
-        added.add_argument("--device", help="cpu, gpu or gpu:1 (default: JAX's choice)")
+        added.add_argument(
+            "--device", help="cpu, gpu or gpu:1 (default: a GPU only for long training)"
+        )
         return added
 
     train = command("train", "learn to predict one column of a table from the others")

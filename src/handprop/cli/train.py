@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from handprop.cli.environment import device_name
+from handprop.cli.environment import stay_on_cpu
 from handprop.cli.evaluate import read_exam
 from handprop.cli.inputs import hints_for, hints_from
 from handprop.cli.outputs import Destination
@@ -27,6 +27,7 @@ from handprop.tables.scores import Exam, suggests_overfitting
 from handprop.tables.splitting import held_out
 from handprop.tables.table import Table, counted
 from handprop.tables.target import read_answers
+from handprop.training.devices import device_for
 from handprop.training.result import FitResult
 from handprop.views.page import expect_page_writable
 from handprop.views.table_run import TableRun
@@ -51,7 +52,10 @@ def run(options: Namespace) -> int:
     schema, rows = problem.schema, len(problem.matrix)
     print(f"\n{columns_text(schema.decisions())}\n", file=sys.stderr)
     goal = f"{len(schema.target.classes):,} classes" if schema.target.classes else "a regression"
-    note(f"Learning {schema.target.name!r}, {goal}, from {rows:,} rows on {device_name()}.")
+    if options.device is None and problem.is_quick:
+        stay_on_cpu()
+    device = device_for(problem.is_quick).device_kind
+    note(f"Learning {schema.target.name!r}, {goal}, from {rows:,} rows on {device}.")
 
     checkpoint = Checkpoint(destination.path, problem)
     if checkpoint.saved is not None:

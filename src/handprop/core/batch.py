@@ -107,7 +107,9 @@ def batch_backprop(
     def one_sample(x: Array, y: Array, masks: Masks | None, w: Any) -> tuple[Array, Trace, Signals]:
         return backprop(net, x, y, loss=loss, masks=masks, rule=rule, weight=w)
 
-    return jax.vmap(one_sample)(xs, ys, masks, jnp.ones(len(xs), net.dtype) if weights is None else weights)
+    return jax.vmap(one_sample)(
+        xs, ys, masks, jnp.ones(len(xs), net.dtype) if weights is None else weights
+    )
 
 
 def weighted_gradients(net: Network, trace: Trace, signals: Signals, weights: Array) -> Network:

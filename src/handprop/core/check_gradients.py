@@ -68,7 +68,7 @@ def check_gradients(
     Raises:
         TypeError: if JAX cannot trace an activation or the loss.
     """
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         net = jax.tree.map(lambda array: np.asarray(array, np.float64), net)
         inputs, targets, loss = checked_batch(net, np.asarray(xs), np.asarray(ys), loss)
         code = network_fingerprint(net) + loss_fingerprint(net, loss, targets)

@@ -66,7 +66,7 @@ def check_activation(activation: str | Activation, units: int = 8) -> SlopeRepor
     filler = random.uniform(-3, 3, -len(grid) % units + units)
     z = random.permutation(np.concatenate([grid, filler])).reshape(-1, units)
     d_a = random.uniform(0.5, 1.5, z.shape)
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         code = activation_fingerprint(activation, units, np.dtype(float))
         a, given, by_jax, by_steps = jax.device_get(_slopes(activation, code, z, d_a))
 

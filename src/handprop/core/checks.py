@@ -66,10 +66,12 @@ def as_numbers(values: Any, what: str) -> Any:
 def as_floats(values: Any, dtype: Any, what: str) -> Any:
     """Finite numbers of the given dtype. NumPy input stays on the host."""
     array = as_numbers(values, what)
-    if array.dtype != dtype:
-        with np.errstate(over="ignore"):  # an overflow is reported on the next line
+    with np.errstate(all="ignore"):  # an overflow is reported below
+        if array.dtype != dtype:
             array = array.astype(dtype)
-    expect_values(array, np.isfinite, what, f"must be a finite {dtype} number")
+        # A finite sum clears every value at once, with no array of answers as large as the data.
+        if not (isinstance(array, jax.core.Tracer) or np.isfinite(np.asarray(array).sum())):
+            expect_values(array, np.isfinite, what, f"must be a finite {dtype} number")
     return array
 
 

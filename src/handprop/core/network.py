@@ -136,12 +136,11 @@ def from_weights(
     dtype = jnp.result_type(*map(jax.dtypes.canonicalize_dtype, floats), float)
     _expect_float(dtype)
     chosen = _activations(activations, [len(bias) for _, bias in pairs])
-    return Network(
-        tuple(
-            Layer(jnp.asarray(weight.astype(dtype)), jnp.asarray(bias.astype(dtype)), activation)
-            for (weight, bias), activation in zip(pairs, chosen, strict=True)
-        )
+    layers = tuple(
+        Layer(weight.astype(dtype), bias.astype(dtype), activation)
+        for (weight, bias), activation in zip(pairs, chosen, strict=True)
     )
+    return jax.device_put(Network(layers))
 
 
 def _expect_float(dtype: DTypeLike) -> None:

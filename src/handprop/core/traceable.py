@@ -40,7 +40,9 @@ def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
 
 
 def array_bytes(array: Any) -> bytes:
-    is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(
+        array.dtype, jax.dtypes.prng_key
+    )
     return np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
 
 

@@ -163,13 +163,18 @@ def _choose_scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> 
         spread = upper - lower or high / 2 - low / 2
     else:
         centre, spread = size * np.mean(values / size), size * np.std(values / size)
-    scaled = np.clip((sample - centre) / spread, -FAR, FAR)
-    edges = scaled[np.linspace(0, len(scaled) - 1, bins + 1).round().astype(int)]
+    sample = scaled(sample, centre, spread)
+    edges = sample[np.linspace(0, len(sample) - 1, bins + 1).round().astype(int)]
     edges = np.unique(edges.astype(np.float32)).astype(float)
     if len(edges) < 3:  # one bin would only repeat the number
         edges = edges[:0]
-    means = np.clip((scaled[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
+    means = np.clip((sample[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
     return Scale(part, float(centre), float(spread), low, high, edges.tolist(), means.tolist())
+
+
+def scaled(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.minimum(np.maximum((values - centre) / spread, -FAR), FAR)
 
 
 class Compact(NamedTuple):
@@ -194,9 +199,7 @@ def compact(
         parts, is_missing = _parts(encoding.kind, values), np.isnan(values)
         for scale in encoding.scales:
             x, width = parts[scale.part], scale.high - scale.low
-            with np.errstate(over="ignore"):
-                scaled = np.clip((x - scale.centre) / scale.spread, -FAR, FAR)
-            next(slots)[:] = np.where(is_missing, 0, scaled)
+            next(slots)[:] = np.where(is_missing, 0, scaled(x, scale.centre, scale.spread))
             if scale.part == "value":
                 is_far |= (x < scale.low - width) | (x > scale.high + width)
         if encoding.has_missing:

@@ -19,6 +19,7 @@ from handprop.tables.problem import Problem
 from handprop.tables.recipe import SCOUTS, Settings, revised
 from handprop.tables.schema import Schema
 from handprop.tables.splitting import validation_rows
+from handprop.training.devices import device_for, running_on
 from handprop.training.ensemble import fit_ensemble, stack, unstack
 from handprop.training.optimizers import Optimizer, adam, sgd
 from handprop.training.result import DivergenceError, FitResult
@@ -44,6 +45,16 @@ def learn(
 
     A journal is filled with each stage's result, gradient sizes included, for a report.
     """
+    with running_on(device_for(problem.is_quick)):
+        return _learn(problem, progress, checkpoint, journal)
+
+
+def _learn(
+    problem: Problem,
+    progress: Callable[[float], Any],
+    checkpoint: Checkpoint | None,
+    journal: list[FitResult] | None,
+) -> TableModel:
     settings, target = problem.settings, problem.schema.target
     strata = problem.truth if target.classes else None
     held = validation_rows(

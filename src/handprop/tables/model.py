@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,9 +17,9 @@ from handprop.tables.frames import Frame
 from handprop.tables.objectives import on_labels
 from handprop.tables.schema import Schema
 from handprop.tables.target import Target
+from handprop.training.blocks import block_size, in_blocks
+from handprop.training.devices import beside
 from handprop.training.ensemble import unstack
-from handprop.training.inference import in_blocks
-from handprop.training.threads import on_every_core
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,39 +75,51 @@ class TableModel(Schema):
         )
 
     def _matrix(self, data: Any) -> np.ndarray:
-        return self.compact(Frame(data, self.conventions())).matrix
+        plain = self.compact_numbers(data)
+        return self.compact(Frame(data, self.conventions())).matrix if plain is None else plain
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
         """The members' mean: probabilities [rows, classes], or numbers in the target's units."""
-        target = self.target
+        target, (nets, expansion) = self.target, self._on_device
         if len(matrix) == 0:
             return np.zeros((0, len(target.classes)) if target.classes else 0)
-
-        def answer(net: Network) -> np.ndarray:
-            z = last_z(net, self.expansion, matrix)
-            return probabilities(z, net) if target.classes else z[:, 0]
-
-        first, *rest = self.members
-        total = answer(first)  # compiles, before the threads would each start to
-        with on_every_core() as each:
-            mean = sum(each(answer, rest), total) / len(self.members)
+        answer = partial(_mean_answer, nets, expansion, bool(target.classes))
+        with beside(nets), jax.enable_x64(True):
+            mean = np.require(in_blocks(answer, block_size(nets, len(matrix)), matrix), None, "W")
         return mean if target.classes else target.centre + target.spread * mean
+
+    @cached_property
+    def _on_device(self) -> tuple[Network, Expansion]:
+        with beside(self.networks):
+            return jax.device_put((self.networks, self.expansion))
 
 
 def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
-    return in_blocks(partial(_expand, expansion), matrix)
+    return np.asarray(in_blocks(partial(_expand, expansion), 256, matrix))
 
 
 def last_z(net: Network, expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
-    return in_blocks(partial(_last_z, net, expansion), matrix).astype(np.float64)
+    z = in_blocks(partial(_last_z, net, expansion), block_size(net, len(matrix)), matrix)
+    return np.asarray(z, np.float64)
 
 
-def probabilities(z: np.ndarray, net: Network) -> np.ndarray:
-    """From z, in float64, so that they sum to 1 and a sure answer still has a finite log loss."""
-    if net.layers[-1].activation.name == "sigmoid":
-        z = -np.logaddexp(0, -(np.hstack([-z, z]) if z.shape[1] == 1 else z))
-    exp = np.exp(z - z.max(axis=1, keepdims=True))
-    return exp / exp.sum(axis=1, keepdims=True)
+@partial(jax.jit, static_argnums=2)
+def _mean_answer(nets: Network, expansion: Expansion, is_classes: bool, rows: Array) -> Array:
+    """From z in float64, so that probabilities sum to 1 and a sure one has a finite log loss."""
+    xs = expansion(rows)
+
+    def answer(net: Network) -> Array:
+        z = batch_forward(net, xs).layers[-1].z.astype(np.float64)
+        if not is_classes:
+            return z[:, 0]
+        if net.layers[-1].activation.name == "sigmoid":
+            z = jax.nn.log_sigmoid(jnp.hstack([-z, z]) if z.shape[1] == 1 else z)
+        return jax.nn.softmax(z)
+
+    members, outputs = nets.layers[-1].bias.shape
+    zero = jnp.zeros((len(rows), max(2, outputs)) if is_classes else len(rows))
+    total, _ = jax.lax.scan(lambda total, net: (total + answer(net), None), zero, nets)
+    return total / members
 
 
 @jax.jit

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -75,5 +76,5 @@ def calibrated(nets: Network, scale: float, shift: np.ndarray) -> Network:
     """Fold z ← scale · z + shift into the last layer, so that the networks stay ordinary."""
     *hidden, last = nets.layers
     weight, bias = np.asarray(last.weight), np.asarray(last.bias)
-    moved = jnp.asarray((scale * bias + shift).astype(bias.dtype))
-    return Network((*hidden, replace(last, weight=jnp.asarray(scale * weight), bias=moved)))
+    moved = (scale * bias + shift).astype(bias.dtype)
+    return jax.device_put(Network((*hidden, replace(last, weight=scale * weight, bias=moved))))

@@ -8,11 +8,16 @@ import numpy as np
 
 from handprop.tables.dataset import Dataset
 from handprop.tables.encoding import Encoding, choose_encoding
-from handprop.tables.recipe import Settings, choose_bins, complete
+from handprop.tables.recipe import Settings, choose_bins, complete, parameter_count
 from handprop.tables.schema import Schema
 from handprop.tables.splitting import Units
 from handprop.tables.table import some
 from handprop.tables.target import choose_target
+from handprop.training.devices import is_small
+
+# Parameters × rows × epochs × members. Two cores take about ten seconds for this much, and a GPU is
+# expected to need as long to start and to compile. That side is not measured.
+MOST_QUICK_WORK = 10**11
 
 
 class Problem(NamedTuple):
@@ -23,6 +28,16 @@ class Problem(NamedTuple):
     units: Units
     wishes: Settings  # what the user fixed
     settings: Settings  # the same, with the rest filled in
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether to train on the CPU even where there is a GPU."""
+        settings, schema, rows = self.settings, self.schema, len(self.matrix)
+        parameters = parameter_count(settings, schema.expansion.width, schema.target)
+        work = parameters * rows * settings.epochs * settings.members
+        return work <= MOST_QUICK_WORK or is_small(
+            parameters, settings.batch_size, rows, settings.members
+        )
 
     def with_threshold(self, threshold: float | None, positive: Any) -> "Problem":
         target = self.schema.target.with_threshold(threshold, positive)

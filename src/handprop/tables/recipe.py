@@ -118,14 +118,19 @@ def complete(wishes: Settings, rows: int, inputs: int, target: Target) -> Settin
         else 0.02,
     )
     settings = replace(default, **wishes.given())
-    sizes = [inputs, *settings.layers, max(1, len(target.classes))]
-    parameters = settings.members * sum((m + 1) * n for m, n in pairwise(sizes))
+    parameters = settings.members * parameter_count(settings, inputs, target)
     if parameters > MOST_PARAMETERS:
         raise ValueError(
             f"the model would have {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}:"
             " choose smaller --layers, or fewer --members, --bins or columns"
         )
     return settings
+
+
+def parameter_count(settings: Settings, inputs: int, target: Target) -> int:
+    """Of one member."""
+    sizes = [inputs, *settings.layers, max(1, len(target.classes))]
+    return sum((m + 1) * n for m, n in pairwise(sizes))
 
 
 def _layers(rows: int, classes: int) -> tuple[int, int]:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from handprop.tables.columns import NOUNS, read_values
 from handprop.tables.dataset import Dataset
-from handprop.tables.encoding import Compact, Encoding, Expansion, compact
+from handprop.tables.encoding import Compact, Encoding, Expansion, compact, scaled
 from handprop.tables.table import Conventions, Labels, Table, some
 from handprop.tables.target import Target
 
@@ -30,7 +29,7 @@ class Schema:
 
     @cached_property
     def expansion(self) -> Expansion:
-        return jax.device_put(Expansion.of(self.used, self.is_robust))
+        return Expansion.of(self.used, self.is_robust)
 
     def conventions(self) -> Conventions:
         return Conventions(usual_decimal=self.decimal)
@@ -62,6 +61,31 @@ class Schema:
             if column is not None
         )
         return compact(self.used, data, table.rows)
+
+    def compact_numbers(self, data: Any) -> np.ndarray | None:
+        """`compact` for all columns at once, if `data` is an array of finite numbers. Else None."""
+        is_plain = type(data) is np.ndarray and data.dtype.kind in "iuf" and self._numbers
+        if not is_plain or data.shape[1:] != (len(self.encodings),) or len(data) == 0:
+            return None
+        columns, centres, spreads = self._numbers
+        matrix, step = np.empty((len(data), len(columns)), np.float32), 1 + 2**16 // len(columns)
+        for start in range(0, len(data), step):  # so that the float64 numbers stay in cache
+            values = data[start : start + step].take(columns, axis=1)
+            if not np.isfinite(values).all():
+                return None
+            matrix[start : start + step] = scaled(values, centres, spreads)
+        return matrix
+
+    @cached_property
+    def _numbers(self) -> tuple[np.ndarray, ...]:
+        """Each compact entry's column, centre and spread, if the model takes only numbers."""
+        if any(encoding.kind != "number" for encoding in self.used):
+            return ()
+        entries = []
+        for column, encoding in enumerate(self.encodings):
+            entries += [(column, scale.centre, scale.spread) for scale in encoding.scales]
+            entries += [(column, 0.0, np.inf)] * encoding.has_missing  # the flag comes out as 0
+        return tuple(map(np.array, zip(*entries, strict=True)))
 
     def compact_rows(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
         """The compact matrix for some rows of the table that was read for training."""

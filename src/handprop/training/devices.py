@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
 from handprop.core.checks import expect_count
 from handprop.core.network import Network
 from handprop.training.threads import cores
 
-# Parameters × rows in one step. A CPU takes about 100 µs for this much, and a GPU is expected to take
-# about as long for any step of a few dozen kernels, however small. That side is not measured.
+# Parameters × rows in one step. A CPU takes about 100 µs for this much, and a GPU is expected to
+# need as long for any step of a few dozen kernels, however small. That side is not measured.
 MOST_CPU_WORK = 1_000_000
 LEAST_WORK = 1000  # no step is cheaper than this much
 
@@ -21,9 +22,13 @@ def default_device() -> Any:
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
-def is_small(net: Network, batch_size: int, rows: int, members: int = 1) -> bool:
+def is_one_cpu(mesh: Mesh | None) -> bool:
+    return mesh is None and default_device().platform == "cpu"
+
+
+def is_small(parameters: int, batch_size: int, rows: int, members: int = 1) -> bool:
     expect_count(batch_size, "batch_size")
-    work = max(net.parameter_count * min(batch_size, rows), LEAST_WORK)
+    work = max(parameters * min(batch_size, rows), LEAST_WORK)
     return work * -(-members // cores()) <= MOST_CPU_WORK
 
 
@@ -40,6 +45,18 @@ def device_for(is_small: bool, *inputs: Any) -> Any:
 
 def host_device() -> Any:
     return jax.local_devices(backend="cpu")[0]
+
+
+def is_on_host(array: Any) -> bool:
+    return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
+
+
+def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
+    """A network that was trained on the CPU also predicts there, unless the caller has chosen."""
+    is_settled = jax.default_backend() == "cpu" or jax.default_device.value is not None
+    if is_settled or not is_on_host(net.layers[0].weight):
+        return contextlib.nullcontext()
+    return running_on(device_for(True, net))
 
 
 @contextlib.contextmanager

@@ -10,9 +10,16 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from handprop.core.network import Network
-from handprop.training.devices import default_device
+from handprop.training.devices import is_one_cpu
 from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_dtype
-from handprop.training.mesh import WHOLE, expect_same, failing_together, gathered, over_members, replicated
+from handprop.training.mesh import (
+    WHOLE,
+    expect_same,
+    failing_together,
+    gathered,
+    over_members,
+    replicated,
+)
 from handprop.training.result import FitResult
 from handprop.training.step import Best, TrainState, first_state, restored
 from handprop.training.tuning import Tuning
@@ -128,10 +135,12 @@ def rounds(runs: Sequence[Run], epochs: int, each: Callable[..., Any] = map) -> 
     """
     first, done = runs[0], 0
     settings = first.job._replace(rows=None, validation=None)  # type: ignore[arg-type]
-    expect_same((settings, epochs, first.plan.shuffle, first.plan.loss.name), "settings", first.plan.mesh)
+    expect_same(
+        (settings, epochs, first.plan.shuffle, first.plan.loss.name), "settings", first.plan.mesh
+    )
     weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
     seconds = np.max(np.asarray(first.job.rows.count)) * (2e-7 + 5e-10 * weights)  # a first guess
-    if first.plan.mesh or default_device().platform != "cpu":  # where that is no guide
+    if not is_one_cpu(first.plan.mesh):  # where that is no guide
         seconds = ROUND_SECONDS
     while True:
         count = min(max(1, int(ROUND_SECONDS / seconds)), first.plan.capacity, epochs - done)

@@ -14,7 +14,7 @@ from handprop.core.backprop import Rule, backpropagation
 from handprop.core.checks import as_numbers, as_pytree
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training.devices import default_device, device_for, is_small, running_on
+from handprop.training.devices import device_for, is_one_cpu, is_small, running_on
 from handprop.training.driver import Run, is_told_to_stop, rounds
 from handprop.training.loop import Job, Plan, Record
 from handprop.training.mesh import as_line, expect_same
@@ -101,7 +101,9 @@ def fit_ensemble(
     expect_runnable(stacked, xs, epochs, state)
     expect_randomness(key, state, shuffle, dropout)
     xs, mesh, members = as_numbers(xs, "the input"), as_line(mesh), len(stacked.layers[0].bias)
-    small = is_small(stacked, batch_size, xs.shape[-2] if xs.ndim > 1 else xs.size, members)
+    small = is_small(
+        stacked.parameter_count, batch_size, xs.shape[-2] if xs.ndim > 1 else xs.size, members
+    )
     device = device_for(small, nets, xs, state)
     stacked, state = jax.device_get((stacked, state))
     first = _select(stacked, 0)
@@ -161,7 +163,7 @@ def _runs(
 def _groups(nets: Network, plan: Plan) -> Sequence[int | slice]:
     """How the members run: a slice is one vmapped program, and a number is one member alone."""
     members = len(nets.layers[0].bias)
-    if plan.mesh or default_device().platform != "cpu":
+    if not is_one_cpu(plan.mesh):
         return [slice(None)]
     groups = min(cores(), members // FEWEST_TO_VMAP)
     if groups < cores() or nets.parameter_count * plan.width > MOST_VMAPPED_WORK:

@@ -98,7 +98,7 @@ def fit(
     given = len(xs) if xs.ndim else 0
     if batch_size is None:
         batch_size = max(given, 1) if stream else 32
-    with running_on(device_for(is_small(net, batch_size, given), net, xs, state)):
+    with running_on(device_for(is_small(net.parameter_count, batch_size, given), net, xs, state)):
         place = partial(prepare_on, mesh) if mesh else prepare
         rows = place(net, losses[0], transform, (xs, ys, weights))
         held_out = None if validation is None else place(net, losses[1], transform, validation)

@@ -15,9 +15,8 @@ from handprop.core.batch import batch_forward, batch_losses, checked_batch, chec
 from handprop.core.checks import is_traced
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training.rows import padded
-
-BLOCK_SIZES = (1, 16, 256, 2048)
+from handprop.training.blocks import block_size, in_blocks
+from handprop.training.devices import beside, is_on_host
 
 
 class Scores(NamedTuple):
@@ -27,7 +26,11 @@ class Scores(NamedTuple):
 
 def predict(net: Network, xs: ArrayLike) -> Array:
     """The outputs for rows of inputs: [batch, in] → [batch, out]."""
-    return jax.device_put(_over_rows(_outputs, net, checked_inputs(net, xs)))
+    outputs = _over_rows(_outputs, net, checked_inputs(net, xs))
+    if isinstance(outputs, jax.Array):
+        return outputs
+    with beside(net):
+        return jax.device_put(outputs)
 
 
 def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) -> Scores:
@@ -38,7 +41,9 @@ def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) ->
     """
     inputs, targets, loss = checked_batch(net, xs, ys, loss)
     values, marks = _over_rows(partial(_row_scores, loss=loss), net, inputs, targets)
-    xp: Any = jnp if isinstance(values, jax.Array) else np
+    xp: Any = jnp if is_traced(values) else np
+    if xp is np:
+        values, marks = jax.device_get((values, marks))
     mean = partial(xp.mean, dtype=xp.promote_types(values.dtype, np.float32))
     is_soft = not is_traced(targets) and np.any(np.asarray(targets, float) % 1)
     if marks is None or (is_soft and loss == losses.squared_error):  # a regression
@@ -74,26 +79,8 @@ def _row_scores(net: Network, xs: Array, ys: Array, loss: Loss) -> tuple[Array, 
 
 def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
     xs = arrays[0]
-    if is_traced(net, arrays) or len(xs) == 0 or _is_on_accelerator(xs):
+    is_on_accelerator = isinstance(xs, jax.Array) and not is_traced(xs) and not is_on_host(xs)
+    if is_on_accelerator or len(xs) == 0 or is_traced(net, arrays):
         return function(net, *arrays)
-    return in_blocks(partial(function, net), *arrays)
-
-
-def _is_on_accelerator(array: Any) -> bool:
-    return isinstance(array, jax.Array) and next(iter(array.devices())).platform != "cpu"
-
-
-def in_blocks(function: Callable[..., Any], *arrays: Any) -> Any:
-    """Apply a jitted row-by-row function in blocks of a few fixed sizes, and join the results.
-
-    Blocks bound the memory, stay in cache, and spare a compilation for each new row count.
-    """
-    arrays = tuple(map(np.asarray, arrays))
-    rows = len(arrays[0])
-    size = next((size for size in BLOCK_SIZES if rows <= 4 * size - 3), BLOCK_SIZES[-1])
-    blocks = [
-        function(*(padded(array[start : start + size], size) for array in arrays))
-        for start in range(0, rows, size)
-    ]
-    xp: Any = jnp if is_traced(blocks[0]) else np  # a caller's jit traces even constant rows
-    return jax.tree.map(lambda *parts: xp.concatenate([*map(xp.asarray, parts)])[:rows], *blocks)
+    with beside(net):
+        return in_blocks(partial(function, net), block_size(net, len(xs)), *arrays)

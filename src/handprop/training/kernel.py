@@ -25,10 +25,10 @@ SUPPORTED = frozenset(
     """abs acos add add_any and argmax argmin asin asinh atan atan2 broadcast_in_dim cbrt ceil clamp
     concatenate cond convert_element_type copy cos cosh custom_jvp_call div dot_general
     dynamic_slice dynamic_update_slice eq erf erfc exp exp2 expm1 floor gather ge gt integer_pow
-    iota is_finite jit le log log1p logistic lt max min mul ne neg not optimization_barrier or pad pow reduce_and
-    reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n
-    shift_left shift_right_logical sign sin sinh slice split sqrt square squeeze stack
-    stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
+    iota is_finite jit le log log1p logistic lt max min mul ne neg not optimization_barrier or pad
+    pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round
+    rsqrt scan select_n shift_left shift_right_logical sign sin sinh slice split sqrt square squeeze
+    stack stop_gradient sub tan tanh transpose unstack while xor""".split()  # noqa: SIM905
 )
 
 

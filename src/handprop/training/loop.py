@@ -22,8 +22,6 @@ from handprop.training.rows import Rows, Transform
 from handprop.training.step import Best, TrainState, train_step
 from handprop.training.tuning import Tuning
 
-VALIDATION_BATCH = 256
-
 Record = Callable[[Network], dict[str, Any]]
 
 
@@ -47,6 +45,7 @@ class Plan(NamedTuple):
     loss: Loss
     validation_loss: Loss
     width: int  # rows in each batch's arrays: the batch size, unless the data is smaller
+    validation_width: int
     shuffle: bool
     tuning: Tuning
     mesh: Mesh | None  # its devices share each batch or, under vmap, the members
@@ -165,13 +164,13 @@ def validation_loss(net: Network, job: Job, plan: Plan) -> Array:
     assert rows is not None
 
     def add_batch(i: Array, total: Array) -> Array:
-        positions = i * VALIDATION_BATCH + jnp.arange(VALIDATION_BATCH)
+        positions = i * plan.validation_width + jnp.arange(plan.validation_width)
         xs, ys, weights = shared_out(rows.take(jnp.minimum(positions, rows.count - 1)), plan.mesh)
         xs = checked_inputs(net, job.transform(xs) if job.transform else xs)
         values = batch_losses(net, batch_forward(net, xs), ys, loss).astype(dtype)
         return total + jnp.where(positions < rows.count, weights.astype(dtype) * values, 0).sum()
 
-    batches = -(-rows.count // VALIDATION_BATCH)
+    batches = -(-rows.count // plan.validation_width)
     total = lax.fori_loop(jnp.int32(0), batches, add_batch, jnp.zeros((), dtype))
     return total / rows.count.astype(dtype)
 

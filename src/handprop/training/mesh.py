@@ -81,7 +81,9 @@ def replicated(tree: T, mesh: Mesh | None) -> T:
         array = jax.device_get(leaf)
         if mesh is None:  # it was on some mesh of the caller's
             return array
-        return jax.make_array_from_callback(np.shape(array), NamedSharding(mesh, WHOLE), lambda _: array)
+        return jax.make_array_from_callback(
+            np.shape(array), NamedSharding(mesh, WHOLE), lambda _: array
+        )
 
     return jax.tree.map(place, tree)
 

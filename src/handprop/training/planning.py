@@ -12,6 +12,7 @@ from handprop.core.checks import as_pytree, as_rule, as_setting, expect_count, i
 from handprop.core.losses import Loss, loss_for
 from handprop.core.network import Network
 from handprop.core.traceable import fingerprint, loss_fingerprint, network_fingerprint
+from handprop.training.devices import is_one_cpu
 from handprop.training.loop import Job, Plan, Record, history_entry
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.rows import Rows, Transform, round_up
@@ -102,7 +103,14 @@ def make_plan(
     entries = jax.tree.leaves(history_entry(net, job))
     entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
     capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
-    return Plan(*losses, width, bool(shuffle), tuning, mesh, capacity, code)
+    return Plan(
+        *losses, width, _validation_width(job, mesh), bool(shuffle), tuning, mesh, capacity, code
+    )
+
+
+def _validation_width(job: Job, mesh: Mesh | None) -> int:
+    rows = 0 if job.validation is None else np.max(np.asarray(job.validation.count))
+    return 64 if rows <= 128 else 256 if rows <= 1024 or is_one_cpu(mesh) else 4096
 
 
 def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:

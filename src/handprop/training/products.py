@@ -1,8 +1,8 @@
 """Restate a function's matrix products in the one form that XLA can inline on a CPU.
 
-XLA hands a product to a library, at a microsecond or more a call. It writes its own vector code only
-for a small A B with neither side transposed, and a dense layer needs X Wᵀ and Δᵀ X too. So the traced
-step is replayed with the transposes made beforehand. The arithmetic stays what the core says.
+XLA hands a product to a library, at a microsecond or more a call. It writes its own vector code
+only for a small A B with neither side transposed, and a dense layer needs X Wᵀ and Δᵀ X too. So the
+traced step is replayed with the transposes made beforehand. The arithmetic stays the core's.
 """
 
 from collections.abc import Callable, Sequence
@@ -50,7 +50,9 @@ def _replay(traced: Any, args: Sequence[Any]) -> list[Any]:
 
 def _is_matrix_product(equation: Any) -> bool:
     (summed, _), (batched, _) = equation.params["dimension_numbers"]
-    return [atom.aval.ndim for atom in equation.invars] == [2, 2] and len(summed) == 1 and not batched
+    return (
+        [atom.aval.ndim for atom in equation.invars] == [2, 2] and len(summed) == 1 and not batched
+    )
 
 
 def _product(a: Array, b: Array, params: dict[str, Any]) -> Array:

@@ -62,7 +62,11 @@ def padded(array: Any, rows: int) -> Any:
 
 def on_device(array: Any, rows: int) -> Array:
     """The array with room for `rows` rows, on the default device."""
-    if isinstance(array, jax.Array) and len(array) == rows and array.devices() == {default_device()}:
+    if (
+        isinstance(array, jax.Array)
+        and len(array) == rows
+        and array.devices() == {default_device()}
+    ):
         return array
     return jax.device_put(with_room(array, rows))
 
@@ -117,12 +121,16 @@ def prepare(net: Network, loss: Loss, transform: Transform | None, data: Any) ->
     return jax.device_put(Rows(on_device(xs, size), on_device(ys, size), *chosen))
 
 
-def prepare_on(mesh: Mesh, net: Network, loss: Loss, transform: Transform | None, data: Any) -> Rows:
+def prepare_on(
+    mesh: Mesh, net: Network, loss: Loss, transform: Transform | None, data: Any
+) -> Rows:
     """`prepare` for this process's rows. They follow those of the processes before it."""
     with failing_together(mesh):
         xs, ys, weights = unpacked(data)
         xs, ys = checked_pair(net, xs, ys, loss, transform)
-        weights = checked_weights(np.ones(len(xs)) if weights is None else weights, len(xs), net.dtype)
+        weights = checked_weights(
+            np.ones(len(xs)) if weights is None else weights, len(xs), net.dtype
+        )
     devices = len(mesh.local_devices)
     size = -(-padded_size(int(gathered(len(xs), mesh).max())) // devices) * devices
     xs, ys, weights = (with_room(array, size) for array in (xs, ys, weights))

@@ -149,7 +149,9 @@ def is_backpropagation(rule: Rule) -> bool:
 def _is_linear(net: Network, rule: Rule) -> bool:
     """Whether the deltas are known to scale with the loss. A user's backward step may clip them."""
     activations = (layer.activation for layer in net.layers)
-    return is_backpropagation(rule) and all(is_built_in(f) or is_elementwise(f) for f in activations)
+    return is_backpropagation(rule) and all(
+        is_built_in(f) or is_elementwise(f) for f in activations
+    )
 
 
 def _takes_extras(optimizer: Optimizer) -> bool:

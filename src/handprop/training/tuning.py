@@ -6,7 +6,7 @@ from jax.sharding import Mesh
 
 from handprop.core.network import Network
 from handprop.training import kernel
-from handprop.training.devices import default_device
+from handprop.training.devices import is_one_cpu
 
 # Library fusions cannot be emitted inside a kernel, and for small arrays they start too slowly.
 NO_LIBRARY_FUSIONS = ("xla_cpu_experimental_ynn_fusion_type", "")
@@ -30,11 +30,9 @@ class Tuning(NamedTuple):
 
 def tuning_for(net: Network, batch_size: int, steps: int | None, mesh: Mesh | None) -> Tuning:
     """`steps` is the number in each epoch, or None if it varies."""
-    if (mesh.devices.flat[0] if mesh else default_device()).platform != "cpu":
-        # Unless a loop's length is constant, the host waits to test its condition at every step.
+    if not is_one_cpu(mesh):
+        # Unless a loop's length is constant, a GPU's host waits to test its condition at each step.
         return Tuning(steps=steps)
-    if mesh:
-        return Tuning()
     if kernel.suits(net, batch_size):
         return Tuning(one_kernel=True, options=KERNEL_OPTIONS)
     is_middle = batch_size > 1 and net.parameter_count * batch_size <= MOST_MIDDLE_WORK

@@ -1,0 +1,137 @@
+"""Mini-batch Adam from NumPy arrays, shuffling included: `hp.fit` against JAX, PyTorch and the MLP.
+
+PyTorch and scikit-learn run in each of their modes, and the fastest counts. `--no-peers` races
+only JAX. So does `--cliffs`, on both sides of each size rule in handprop's training/tuning.py.
+"""
+
+import copy
+import sys
+import warnings
+from functools import partial
+from typing import Any
+
+import baseline
+import jax
+import numpy as np
+import optax
+from peers import TORCH_MODES, classes_data, sklearn_model, torch_peer
+from threadpoolctl import threadpool_limits
+from timing import figure, print_head, print_row, race, shape_name, versus
+
+import handprop as hp
+
+RATE, KEY, IS_GPU = 1e-3, jax.random.key(0), jax.default_backend() != "cpu"
+TARGETS = [
+    ([8, 16, 16, 3], 32),
+    ([16, 100, 26], 200),
+    ([54, 256, 256, 256, 7], 256),
+    ([784, 256, 128, 10], 128),
+    ([784, 1024, 1024, 10], 512),
+]
+UNTUNED = [([5, 12, 4], 24), ([22, 40, 20, 6], 48), ([90, 200, 50, 12], 96), ([400, 600, 30], 64)]
+CLIFFS = [
+    *(([24, 64, 64, 4], batch) for batch in (41, 43)),  # the kernel's most work
+    *(([10, units, 4], 16) for units in (128, 129)),  # its widest layer
+    *(([10, 16, 4], batch) for batch in (128, 129)),  # and batch
+    *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work of a middle size
+    *(([300, units, 10], 1) for units in (320, 324)),  # the kernel's most parameters
+]
+
+
+def fit(net: hp.Network, xs: Any, ys: Any, batch: int, epochs: int, shuffle: bool) -> np.ndarray:
+    settings = {"optimizer": hp.adam(RATE), "batch_size": batch, "key": KEY, "shuffle": shuffle}
+    return hp.fit(net, xs, ys, loss="cross_entropy", epochs=epochs, **settings).history["loss"]
+
+
+def contenders(net: hp.Network, xs: Any, ys: Any, batch: int, has_peers: bool) -> dict[str, Any]:
+    """Functions from the epochs, and whether to shuffle, to each epoch's loss."""
+
+    def orders(epochs: int, shuffle: bool) -> np.ndarray:
+        order = np.tile(np.arange(len(xs), dtype=np.int32), (epochs, 1))
+        order = np.random.default_rng(0).permuted(order, axis=1) if shuffle else order
+        return order.reshape(epochs, -1, *[batch] * (batch > 1))
+
+    def on_gpu(precision: str | None, *run: Any) -> np.ndarray:
+        with jax.default_device(jax.devices()[0]), jax.default_matmul_precision(precision):
+            return fit(net, xs, ys, batch, *run)
+
+    def mlp(threads: int | None, epochs: int, shuffle: bool) -> np.ndarray:
+        with threadpool_limits(threads):
+            model = copy.deepcopy(fresh).set_params(max_iter=epochs, shuffle=shuffle)
+            return np.array(model.fit(xs, ys).loss_curve_)
+
+    loss = baseline.loss_function("relu", "softmax", "cross_entropy")
+    train = jax.jit(baseline.trainer(loss, optax.adam(RATE)))
+    found = {
+        "handprop": partial(fit, net, xs, ys, batch),
+        "JAX": lambda *run: train(baseline.params_of(net), xs, ys, orders(*run))[1],
+    }
+    if IS_GPU:
+        found |= {"on the GPU": partial(on_gpu, None), "bfloat16": partial(on_gpu, "BF16_BF16_F32")}
+    elif has_peers:
+        fresh = sklearn_model(net, batch_size=batch, learning_rate_init=RATE)
+        found |= {f"scikit-learn, {threads}": partial(mlp, threads) for threads in (1, None)}
+    for mode in TORCH_MODES * has_peers:
+        trainer = torch_peer.adam_trainer(net, xs, ys, RATE, mode)
+        found[f"PyTorch, {mode}"] = lambda *run, trainer=trainer: trainer(orders(*run))
+    return found
+
+
+def compare(sizes: list[int], batch: int, has_peers: bool) -> tuple[str, float]:
+    """Print a row. Returns the shape, and handprop's operations per second in matrix products."""
+    net = hp.init(KEY, sizes, "relu", "softmax")
+    weights = [layer.weight.size for layer in net.layers]
+    operations = 2 * batch * (3 * sum(weights) - weights[0])  # no delta goes to the inputs
+    steps = 200 if batch == 1 else 16 if operations > 1e9 else 32
+    jobs = contenders(net, *classes_data(sizes, steps * batch), batch, has_peers)
+
+    def epochs(name: str) -> int:
+        """For about half a second. PyTorch and scikit-learn need far longer for a small step."""
+        least = 3e-4 if "," in name else 5e-5 if IS_GPU else 5e-6
+        return max(3, round(0.5 / steps / (least + operations / (1e13 if IS_GPU else 6e10))))
+
+    times = race({name: partial(job, epochs(name), True) for name, job in jobs.items()}, turns=5)
+    times = {name: t._replace(warm=t.warm / steps / epochs(name)) for name, t in times.items()}
+    # The same work: from the same weights and in the same order, all reach the same losses.
+    expected = jobs["handprop"](2, False)
+    for name, job in jobs.items():
+        tolerance = 0.1 if name == "bfloat16" else 2e-2
+        np.testing.assert_allclose(job(2, False), expected, rtol=tolerance, err_msg=name)
+
+    for peer in ("PyTorch", "scikit-learn"):
+        if modes := [timing for name, timing in times.items() if name.startswith(peer)]:
+            times[peer] = min(modes, key=lambda timing: timing.seconds)
+    ours, theirs, name = times["handprop"], times["JAX"], f"{shape_name(sizes)} at {batch}"
+    cells = [versus(times, peer, 1e6) for peer in peer_names(has_peers)]
+    firsts, peak = (
+        f"{ours.first:.1f}, {theirs.first:.1f}",
+        f"{ours.megabytes:.0f}, {theirs.megabytes:.0f}",
+    )
+    print_row(name, figure(ours.seconds * 1e6), *cells, firsts, peak)
+    return name, operations / ours.seconds
+
+
+def peer_names(has_peers: bool) -> list[str]:
+    others = ["on the GPU", "bfloat16"] if IS_GPU else ["scikit-learn"] * has_peers
+    return ["JAX", *["PyTorch"] * has_peers, *others]
+
+
+def product_rate(side: int = 2048) -> float:
+    """The best that XLA or NumPy does on one large product, in operations per second."""
+    a = np.ones((side, side), np.float32)
+    on_device = jax.device_put(a)
+    jobs = {"XLA": lambda: on_device @ on_device, "NumPy": lambda: a @ a}
+    times = race(jobs, turns=5, least=0.3)
+    return 2 * side**3 / min(timing.seconds for timing in times.values())
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # the MLP says that it has not converged
+    has_peers, shapes = len(sys.argv) == 1, CLIFFS if "--cliffs" in sys.argv else UNTUNED + TARGETS
+    names = "Network and batch", "handprop, µs per step", *peer_names(has_peers)
+    print_head(*names, "First call, s (handprop, JAX)", "Peak MB")
+    for shape in shapes:
+        largest, rate = compare(*shape, has_peers)
+    if has_peers:
+        best = product_rate(8192 if IS_GPU else 2048)
+        print(f"\n{largest}: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of {best / 1e9:.0f}")

@@ -1,0 +1,61 @@
+"""Run a network over any number of rows, in blocks of a few fixed sizes.
+
+Blocks bound the memory, stay in cache, and spare a compilation for each new row count.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from handprop.core.checks import is_traced
+from handprop.core.network import Network
+from handprop.training.rows import aligned_zeros, padded
+from handprop.training.threads import on_every_core
+
+BLOCK_SIZES = (1, 16, 256, 1024, 4096, 16384)
+MOST_CELLS = 2**21  # in one layer's activations for a block
+# Costs, counted in multiplications: of a call, and of a row apart from its products.
+CALL_WORK, ROW_WORK = 2_000_000, 2000
+FEWEST_FOR_THREADS = 8
+
+
+def block_size(net: Network, rows: int) -> int:
+    """The size that costs least, between many calls and a last block that is mostly padding."""
+    return 1 if rows == 1 else _cheapest(rows, net.parameter_count + ROW_WORK, max(net.sizes))
+
+
+@lru_cache(maxsize=256)
+def _cheapest(rows: int, row_work: int, width: int) -> int:
+    sizes = [size for size in BLOCK_SIZES if size * width <= MOST_CELLS or size <= 256]
+    return min(sizes, key=lambda size: -(-rows // size) * (CALL_WORK + size * row_work))
+
+
+def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
+    """Apply a jitted row-by-row function. Several blocks' results are joined on the host."""
+    rows = len(arrays[0])
+    if rows == size:
+        return function(*arrays)
+    arrays = tuple(map(np.asarray, arrays))
+
+    def block(start: int) -> Any:
+        return function(*(padded(array[start : start + size], size) for array in arrays))
+
+    def store(start: int, part: Any) -> None:
+        for whole, new in zip(jax.tree.leaves(result), jax.tree.leaves(part), strict=True):
+            whole[start : start + size] = np.asarray(new)[: rows - start]
+
+    first, rest = block(0), range(size, rows, size)  # this compiles, before threads would each
+    if is_traced(first):  # a caller's jit traces even constant rows
+        return function(*arrays)
+    result = jax.tree.map(lambda part: aligned_zeros((rows, *part.shape[1:]), part.dtype), first)
+    store(0, first)
+    if len(rest) < FEWEST_FOR_THREADS:
+        for start in rest:
+            store(start, block(start))
+        return result
+    with on_every_core() as each:
+        list(each(lambda start: store(start, block(start)), rest))
+    return result

@@ -1,0 +1,97 @@
+"""Choosing a device. Where there is no GPU, the second CPU device stands in for the host."""
+
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import KEY, assert_close, batch, network
+
+import handprop as hp
+from handprop.sklearn import HandpropClassifier
+from handprop.training import devices, driver, tuning
+
+LOSS = "cross_entropy"
+SETTINGS = {"loss": LOSS, "optimizer": hp.adam(0.01), "epochs": 3, "batch_size": 8, "key": KEY}
+
+
+def problem():
+    net = network([3, 5, 3], ["tanh", "softmax"])
+    return net, *batch(net, LOSS, 20)
+
+
+@pytest.fixture
+def host(monkeypatch):
+    device = jax.devices("cpu")[1]
+    monkeypatch.setattr(devices, "host_device", lambda: device)
+    return device
+
+
+def test_small_jobs_go_to_the_cpu_unless_the_caller_has_chosen(host, monkeypatch):
+    (net, xs, ys), default = problem(), jax.devices()[0]
+    assert hp.fit(net, jnp.asarray(xs), ys, **SETTINGS).device == host
+    assert hp.fit_ensemble([net, net], xs, ys, **SETTINGS).device == host
+    model = HandpropClassifier(epochs=1, members=1).fit(xs, ys)
+    assert model.model_.networks.layers[0].weight.device == host
+    assert hp.fit(jax.device_put(net, default), xs, ys, **SETTINGS).device == default
+    with jax.default_device(default):
+        assert hp.fit(net, xs, ys, **SETTINGS).device == default
+    monkeypatch.setattr(devices, "MOST_CPU_WORK", 0)
+    assert hp.fit(net, xs, ys, **SETTINGS).device == default
+
+
+def test_a_model_from_the_default_device_predicts_the_same_on_a_cpu(host, tmp_path):
+    net, xs, ys = problem()
+    with jax.default_device(jax.devices()[0]):
+        trained = hp.fit(net, xs, ys, **SETTINGS).network
+    hp.save(tmp_path / "model", trained)
+    with jax.default_device(host):
+        outputs = hp.predict(hp.load(tmp_path / "model"), xs)
+    assert outputs.device == host
+    assert_close(outputs, hp.predict(trained, xs), 1e-5)
+
+
+def test_an_accelerators_loop_has_a_known_length_and_the_same_result(monkeypatch, x64):
+    """With a known length, XLA's GPU runtime does not read the loop's condition at each step."""
+    net, xs, ys = problem()
+    expected = hp.fit(net, xs, ys, **SETTINGS)
+    runs, advance = [], driver.Run.advance
+    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
+    monkeypatch.setattr(tuning, "is_one_cpu", lambda mesh: False)
+    assert_close(hp.fit(net, xs, ys, **SETTINGS).state, expected.state)
+    program = driver.compiled(driver.run_epochs, None, runs[0].plan)
+    text = program.lower(runs[0].state, runs[0].job, np.int32(1)).compile().as_text()
+    assert '"known_trip_count":{"n":"3"}' in text
+
+
+def test_bfloat16_products_train_float32_weights_and_do_not_alarm_the_checker(monkeypatch):
+    net, xs, ys = problem()
+    exact = hp.fit(net, xs, ys, **SETTINGS).network
+    runs, advance = [], driver.Run.advance
+    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
+    with jax.default_matmul_precision("BF16_BF16_F32"):  # coarser than a GPU's TF32
+        rough = hp.fit(net, xs, ys, **SETTINGS).network
+        program = driver.compiled(driver.run_epochs, None, runs[0].plan)
+        assert "bf16" in program.lower(runs[0].state, runs[0].job, np.int32(1)).as_text()
+        assert hp.check_gradients(net, xs, ys, loss=LOSS).passed
+    assert rough.dtype == np.float32
+    assert_close(rough, exact, 0.03)
+
+
+def test_the_command_chooses_the_cpu_for_a_small_table_before_jax_starts_any_device(tmp_path):
+    script = """
+import jax
+from jax._src import xla_bridge
+from handprop import cli
+from handprop.cli import train
+
+def stop():
+    raise SystemExit(40 + xla_bridge.backends_are_initialized())
+
+train.stay_on_cpu = stop
+cli.environment._cache_compilations = lambda: None
+cli.main(["train"])
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 40

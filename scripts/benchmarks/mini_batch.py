@@ -33,7 +33,8 @@ CLIFFS = [
     *(([24, 64, 64, 4], batch) for batch in (41, 43)),  # the kernel's most work
     *(([10, units, 4], 16) for units in (128, 129)),  # its widest layer
     *(([10, 16, 4], batch) for batch in (128, 129)),  # and batch
-    *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work of a middle size
+    *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work for one core
+    *(([200, 400, 400, 10], batch) for batch in (256, 264)),  # and without library fusions
     *(([300, units, 10], 1) for units in (320, 324)),  # the kernel's most parameters
 ]
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, batch, network
@@ -56,3 +58,14 @@ def test_an_endless_stream_that_diverges_stops():
             optimizer=hp.sgd(1e3),
             epochs=1,
         )
+
+
+def test_each_item_ends_its_own_last_batch_whatever_its_size_or_kind_of_target(x64):
+    ends = [0, 4, 8, 11, 15, 25, 29, 33, 37]
+    items = [(XS[a:b], YS[a:b] if a != 29 else np.eye(3)[YS[a:b]]) for a, b in pairwise(ends)]
+    net = network([3, 6, 3], ["tanh", "softmax"])
+    state = None
+    for item in items:
+        state = hp.fit(net, [item], batch_size=4, epochs=1, state=state, **SETTINGS).state
+    assert state.step == 10
+    assert_close(hp.fit(net, items, epochs=1, **SETTINGS).network, state.network)

@@ -35,18 +35,24 @@ def distribution_pair(output: Any, y: Any) -> tuple[Array, Array]:
     expect_shape(output, (output.size,), "one sample's output")
     if y.ndim == 0:
         expect_labels(y, output.size)
-        is_class = jnp.arange(output.size, dtype=float) == jnp.asarray(y, float)
-        y = jnp.where(is_class.any(), is_class.astype(float), jnp.nan)
+        label = jnp.asarray(y, float)
+        one_hot = (jnp.arange(output.size, dtype=float) == label).astype(float)
+        y = jnp.where(_is_label(label, output.size), one_hot, jnp.nan)
     else:
         expect_shape(y, output.shape, "one sample's target", ", or be a class index")
         expect_distributions(y)
     return probability_pair(output, y)
 
 
+def _is_label(y: Any, classes: int) -> Any:
+    is_in_range = (y >= 0) & (y < classes)
+    return is_in_range if y.dtype.kind in "biu" else is_in_range & (y == y.round())
+
+
 def expect_labels(labels: Any, classes: int) -> None:
     expect_values(
         labels,
-        lambda y: (y >= 0) & (y < classes) & (y == np.floor(y)),
+        lambda y: _is_label(y, classes),
         "the class label",
         f"{classes} outputs allow only the labels 0 to {classes - 1}",
     )

@@ -11,12 +11,13 @@ from handprop.core.network import Network
 from handprop.training.driver import Run, compiled
 from handprop.training.loop import Job, Plan, Round, finish_epoch, train_on_rows
 from handprop.training.result import DivergenceError
-from handprop.training.rows import Rows, checked_pair, padded, round_up
+from handprop.training.rows import Rows, checked_pair, round_up, with_room
 from handprop.training.tuning import Tuning
 
 Batches = Iterable[tuple[Any, Any]] | Callable[[], Iterable[tuple[Any, Any]]]
 
-BATCHES_AHEAD = 32  # of the device; waiting for it now and then bounds the memory
+CALLS_AHEAD = 4  # of the device; waiting for the one before them bounds the memory
+BUNDLE_STEPS, BUNDLE_BYTES = 32, 2**21
 
 
 class Stream:
@@ -50,7 +51,7 @@ class Stream:
 
 
 class StreamRun(Run):
-    """The same steps as on arrays, with one compiled call for each item of the stream."""
+    """The same steps as on arrays, with one compiled call for each bundle of items."""
 
     def __init__(
         self, stream: Stream, net: Network, seed: Any, state: Any, job: Job, plan: Plan
@@ -60,23 +61,38 @@ class StreamRun(Run):
         super().__init__(net, seed, state, job, plan._replace(capacity=1))
         self.stream = stream
 
+    def _bundles(self) -> Iterator[tuple[int, Rows]]:
+        """The epoch's items, joined while that leaves every batch as it was. Counts them too."""
+        job, plan, bundle, count = self.job, self.plan, None, 0
+        for number, item in enumerate(self.stream.epoch(), 1):
+            pair = checked_pair(self.state.network, *item, plan.loss, job.transform)
+            size = len(pair[0])
+            if bundle and (count % plan.width or not _has_room(bundle, count, pair)):
+                yield number - 1, Rows(bundle[0], bundle[1], np.int32(count))
+                bundle = None
+            if bundle is None:
+                steps = min(BUNDLE_STEPS, BUNDLE_BYTES * size // pair[0].nbytes // plan.width)
+                room = plan.width * round_up(max(steps, -(-size // plan.width)))
+                bundle, count = [with_room(np.asarray(array)[:0], room) for array in pair], 0
+            for whole, array in zip(bundle, pair, strict=True):
+                whole[count : count + size] = array  # a copy, as a reader may reuse its buffers
+            count += size
+        assert bundle is not None
+        yield number, Rows(bundle[0], bundle[1], np.int32(count))
+
     def _call(self, epochs: np.ndarray) -> Round:
         state, job, plan = self.state, self.job, self.plan
         if epochs == 0:
             return super()._call(epochs)
         total, count, pending = 0.0, 0, []
-        for number, (xs, ys) in enumerate(self.stream.epoch(), 1):
-            xs, ys = checked_pair(state.network, xs, ys, plan.loss, job.transform)
-            size = plan.width * round_up(-(-len(xs) // plan.width))
-            # Copies, since the device reads them later, and a reader may reuse its buffers.
-            rows = Rows(padded(xs.copy(), size), padded(ys.copy(), size), np.int32(len(xs)))
+        for number, rows in self._bundles():
             state, loss = self.run(
                 train_on_rows, state, job._replace(rows=rows, validation=None), job.batch_size
             )
             pending.append(loss)
-            count += len(xs)
-            if number % BATCHES_AHEAD == 0:
-                total, pending = total + float(np.sum(jax.device_get(pending), dtype=float)), []
+            count += int(rows.count)
+            if len(pending) > CALLS_AHEAD:
+                total += float(pending.pop(0))
                 if not np.isfinite(total):
                     raise DivergenceError.at(f"epoch {state.epoch + 1}, by batch {number}")
         mean = (total + np.sum(jax.device_get(pending), dtype=float)) / count
@@ -84,3 +100,12 @@ class StreamRun(Run):
         state, entry = finish(state, job, mean.astype(loss.dtype))
         history = jax.tree.map(lambda value: np.asarray(value)[None], entry)
         return Round(state, np.int32(1), ~np.isfinite(mean), history)  # type: ignore[arg-type]
+
+
+def _has_room(bundle: list[Any], count: int, pair: tuple[Any, Any]) -> bool:
+    return all(
+        count + len(array) <= len(whole)
+        and array.shape[1:] == whole.shape[1:]
+        and jax.dtypes.canonicalize_dtype(array.dtype) == whole.dtype
+        for whole, array in zip(bundle, pair, strict=True)
+    )

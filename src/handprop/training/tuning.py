@@ -1,5 +1,6 @@
 """How to compile the loop for a step of a given size. None of it changes the arithmetic."""
 
+import platform
 from typing import Any, NamedTuple
 
 from jax.sharding import Mesh
@@ -18,8 +19,10 @@ KERNEL_OPTIONS = (
     ("xla_cpu_multi_thread_eigen", False),
 )
 # Waking a second core for one elementwise pass costs more than the pass.
-MIDDLE_OPTIONS = (NO_LIBRARY_FUSIONS, ("xla_disable_hlo_passes", "cpu-parallel-task-assigner"))
-MOST_MIDDLE_WORK = 5_000_000  # parameters × batch
+ONE_CORE_PASSES = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
+# In parameters × batch. Up to these, each option was the faster on x86-64, the only kind measured.
+MOST_FOR_ONE_CORE, MOST_WITHOUT_FUSIONS = 5_000_000, 64_000_000
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class Tuning(NamedTuple):
@@ -35,5 +38,7 @@ def tuning_for(net: Network, batch_size: int, steps: int | None, mesh: Mesh | No
         return Tuning(steps=steps)
     if kernel.suits(net, batch_size):
         return Tuning(one_kernel=True, options=KERNEL_OPTIONS)
-    is_middle = batch_size > 1 and net.parameter_count * batch_size <= MOST_MIDDLE_WORK
-    return Tuning(options=MIDDLE_OPTIONS if is_middle else ())
+    work = net.parameter_count * batch_size
+    if batch_size == 1 or work > MOST_WITHOUT_FUSIONS or not IS_X86:
+        return Tuning()
+    return Tuning(options=(NO_LIBRARY_FUSIONS, *[ONE_CORE_PASSES] * (work <= MOST_FOR_ONE_CORE)))

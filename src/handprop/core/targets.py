@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from handprop.core.checks import as_numbers, expect_probabilities, expect_shape, expect_values

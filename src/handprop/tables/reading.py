@@ -25,6 +25,7 @@ from handprop.tables.table import Cells, Conventions, Table, counted, text_cells
 
 PART_CHARACTERS = 2**24
 PART_CELLS = 2**21
+MOST_AHEAD = 64  # columns
 HEAD_LINES = 200
 # Lines of spaces or bare separators, and the fences around a table pasted from a chat.
 EMPTY_ROW = re.compile(r'\n(?:(?:[ \t\xa0,;|\x1a]|"")++|```\w*)(?=\n)')
@@ -58,6 +59,7 @@ class _Loaded(Table):
         rows = database.execute("SELECT count(*) FROM cells").fetchall()[0][0]
         super().__init__(names, has_header, rows, conventions)
         self._database, self._places = database, places
+        self._ahead: dict[tuple[int, str], np.ndarray] = {}
 
     def place(self, row: int) -> str:
         return self.places()(row)
@@ -66,18 +68,31 @@ class _Loaded(Table):
         return self._places(self.rows)
 
     def cells(self, column: int, decimal: str | None) -> Cells:
-        cell = f"c{column}"
-        pointed = f"translate({cell}, ',.', '.x')" if decimal == "," else cell
-        is_fit = f"'_' NOT IN {cell}" if decimal else "false"  # DuckDB would read 1_2 as 12
-        number = f"coalesce(CASE WHEN {is_fit} THEN TRY_CAST({pointed} AS DOUBLE) END, 'NaN')"
-        numbers = self._fetch(number, "true") if decimal else np.full(self.rows, np.nan)
-        is_plain = np.isfinite(numbers).all()
-        texts = () if is_plain else self._fetch(f"coalesce({cell}, '')", f"NOT isfinite({number})")
-        return text_cells(texts, numbers)
+        numbers = self._numbers(column, decimal) if decimal else np.full(self.rows, np.nan)
+        if np.isfinite(numbers).all():
+            return text_cells((), numbers)
+        is_text = f"NOT isfinite({_number(column, decimal)})" if decimal else "true"
+        return text_cells(self._fetch([f"coalesce(c{column}, '')"], is_text)[0], numbers)
 
-    def _fetch(self, expression: str, condition: str) -> np.ndarray:
-        query = f"SELECT {expression} AS x FROM cells WHERE {condition}"
-        return np.asarray(self._database.execute(query).fetchnumpy()["x"])
+    def _numbers(self, column: int, decimal: str) -> np.ndarray:
+        """In a wide table a query costs more than a column does, so the next ones come along."""
+        if (column, decimal) not in self._ahead:
+            more = MOST_AHEAD if len(self.names) > MOST_AHEAD and decimal == "." else 0
+            ahead = range(column, len(self.names))[: 1 + min(more, PART_CELLS // (1 + self.rows))]
+            arrays = self._fetch([_number(i, decimal) for i in ahead], "true")
+            self._ahead = {(i, decimal): array for i, array in zip(ahead, arrays, strict=True)}
+        return self._ahead[column, decimal]
+
+    def _fetch(self, expressions: list[str], condition: str) -> list[np.ndarray]:
+        query = f"SELECT {', '.join(expressions)} FROM cells WHERE {condition}"
+        return [*map(np.asarray, self._database.execute(query).fetchnumpy().values())]
+
+
+def _number(column: int, decimal: str) -> str:
+    """SQL for a cell's plain number, or else NaN. DuckDB would read 1_2 as 12."""
+    cell = f"c{column}"
+    pointed = f"translate({cell}, ',.', '.x')" if decimal == "," else cell
+    return f"coalesce(CASE WHEN '_' NOT IN {cell} THEN TRY_CAST({pointed} AS DOUBLE) END, 'NaN')"
 
 
 @contextlib.contextmanager

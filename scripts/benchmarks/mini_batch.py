@@ -30,12 +30,12 @@ TARGETS = [
 ]
 UNTUNED = [([5, 12, 4], 24), ([22, 40, 20, 6], 48), ([90, 200, 50, 12], 96), ([400, 600, 30], 64)]
 CLIFFS = [
-    *(([24, 64, 64, 4], batch) for batch in (41, 43)),  # the kernel's most work
-    *(([10, units, 4], 16) for units in (128, 129)),  # its widest layer
-    *(([10, 16, 4], batch) for batch in (128, 129)),  # and batch
+    *(([15, 35, 5], batch) for batch in (54, 55)),  # the kernel's most work, from JAX 0.12 on
+    *(([24, 64, 64, 4], batch) for batch in (33, 34, 66, 67)),  # and before; the least for options
+    *(([6, units, 2], 8) for units in (512, 513)),  # the kernel's longest side
     *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work for one core
     *(([200, 400, 400, 10], batch) for batch in (256, 264)),  # and without library fusions
-    *(([300, units, 10], 1) for units in (320, 324)),  # the kernel's most parameters
+    *(([300, units, 10], 1) for units in (240, 244)),  # the kernel's most parameters
 ]
 
 

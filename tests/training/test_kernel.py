@@ -41,7 +41,7 @@ def is_one_kernel(monkeypatch):
         {"optimizer": optax.set_to_zero()},  # leaves most of the kernel's arguments unused
         {"optimizer": hp.adam(0.01), "sizes": (784, 120, 10)},  # near the size limit
         {"batch_size": 4},
-        {"batch_size": 8, "sizes": (40, 70, 3), "optimizer": CLIPPED, "dropout": 0.2},  # in tiles
+        {"batch_size": 3, "sizes": (131, 37, 130, 3), "dropout": 0.2},  # in tiles, all three ways
     ],
 )
 def test_small_networks_run_as_one_kernel_and_match_the_plain_loop(

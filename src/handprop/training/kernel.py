@@ -13,12 +13,13 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import jaxprs_in_params
 
 from handprop.core.network import Network
-from handprop.training import products
 
 T = TypeVar("T")
 
-MOST_PARAMETERS = 100_000  # for one sample at a time
-MOST_BATCH_WORK = 250_000  # parameters × batch: beyond this, the library's matrix products win
+MOST_PARAMETERS = 75_000  # for one sample at a time
+# Parameters × batch: beyond this, a library's matrix products win. JAX 0.12's kernels are slower.
+MOST_BATCH_WORK = 200_000 if jax.__version_info__ < (0, 12) else 40_000
+LONGEST_SIDE = 512  # of any product, as each of its tiles takes time to compile
 
 # What the kernel emitter is known to handle. A sort, scatter, callback or custom call is not.
 SUPPORTED = frozenset(
@@ -38,7 +39,7 @@ def suits(net: Network, batch_size: int) -> bool:
         return False
     if batch_size == 1:
         return net.parameter_count <= MOST_PARAMETERS
-    is_narrow = max(*net.sizes, batch_size) <= products.LONGEST
+    is_narrow = max(*net.sizes, batch_size) <= LONGEST_SIDE
     return is_narrow and net.parameter_count * batch_size <= MOST_BATCH_WORK
 
 

@@ -16,8 +16,8 @@ from jax.lax import optimization_barrier
 
 T = TypeVar("T")
 
-# XLA's limits (CanEmitTiledLlvmIrGemm): no side above LONGEST, and rows or columns within TILE.
-LONGEST, TILE = 128, 32
+# XLA's limits (CanEmitTiledLlvmIrGemm): no side above LONGEST, and rows or columns within NARROW.
+LONGEST, NARROW = 128, 32
 
 
 def inlined(function: Callable[..., T], *args: Any) -> T:
@@ -40,7 +40,8 @@ def _replay(traced: Any, args: Sequence[Any]) -> list[Any]:
         elif primitive.name == "dot_general" and _is_matrix_product(equation):
             (left,), (right,) = params["dimension_numbers"][0]
             a, b = inputs
-            outputs = [_product(a if left == 1 else a.T, b if right == 0 else b.T, params)]
+            product = _product(a if left == 1 else a.T, b if right == 0 else b.T, params)
+            outputs = [optimization_barrier(product)]  # tiles joined in a later loop make it slow
         else:
             result = primitive.bind(*inputs, **primitive.get_bind_params(params))
             outputs = result if primitive.multiple_results else [result]
@@ -56,8 +57,17 @@ def _is_matrix_product(equation: Any) -> bool:
 
 
 def _product(a: Array, b: Array, params: dict[str, Any]) -> Array:
-    """The barriers keep XLA from folding the transposes back in."""
+    """A B, in tiles within XLA's limits."""
+    (rows, inner), columns = a.shape, b.shape[1]
+    if rows > (most := LONGEST if columns <= NARROW else NARROW):
+        return jnp.vstack([_product(a[:most], b, params), _product(a[most:], b, params)])
+    if columns > LONGEST:
+        return jnp.hstack([_product(a, part, params) for part in jnp.split(b, [LONGEST], 1)])
+    if inner > LONGEST:
+        first = _product(a[:, :LONGEST], b[:LONGEST], params)
+        return first + _product(a[:, LONGEST:], b[LONGEST:], params)
     settings = {name: params[name] for name in ("precision", "preferred_element_type")}
-    tiles = [a] if b.shape[1] <= TILE else jnp.split(a, [*range(TILE, len(a), TILE)])
-    tiles, b = optimization_barrier((tiles, b))
-    return jnp.concatenate(optimization_barrier([jnp.dot(tile, b, **settings) for tile in tiles]))
+    if columns > 1:  # XLA would write more code for each size of leftover
+        b = jnp.pad(b, ((0, 0), (0, -columns % (8 if columns > 4 else 4))))
+    # The barriers keep XLA from folding the transposes back in.
+    return optimization_barrier(jnp.dot(*optimization_barrier((a, b)), **settings))[:, :columns]

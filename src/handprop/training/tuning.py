@@ -9,19 +9,20 @@ from handprop.core.network import Network
 from handprop.training import kernel
 from handprop.training.devices import is_one_cpu
 
-# Library fusions cannot be emitted inside a kernel, and for small arrays they start too slowly.
+# Library fusions cannot be emitted inside a kernel, and for middling arrays they start too slowly.
 NO_LIBRARY_FUSIONS = ("xla_cpu_experimental_ynn_fusion_type", "")
+# Waking a second core for one elementwise pass can cost more than the pass.
+ONE_CORE_PASSES = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
 KERNEL_OPTIONS = (
     NO_LIBRARY_FUSIONS,
+    ONE_CORE_PASSES,
     # At level 3, LLVM unrolls rows of up to 32 weights into scalar code, at half the speed.
     ("xla_backend_optimization_level", 2),
     # Otherwise XLA leaves even the smallest matrix product to a library.
     ("xla_cpu_multi_thread_eigen", False),
 )
-# Waking a second core for one elementwise pass costs more than the pass.
-ONE_CORE_PASSES = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
-# In parameters × batch. Up to these, each option was the faster on x86-64, the only kind measured.
-MOST_FOR_ONE_CORE, MOST_WITHOUT_FUSIONS = 5_000_000, 64_000_000
+# The parameters × batch for which each option is the faster on x86-64, the only kind measured.
+WORK_FOR = {NO_LIBRARY_FUSIONS: (400_000, 64_000_000), ONE_CORE_PASSES: (400_000, 5_000_000)}
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -38,7 +39,7 @@ def tuning_for(net: Network, batch_size: int, steps: int | None, mesh: Mesh | No
         return Tuning(steps=steps)
     if kernel.suits(net, batch_size):
         return Tuning(one_kernel=True, options=KERNEL_OPTIONS)
-    work = net.parameter_count * batch_size
-    if batch_size == 1 or work > MOST_WITHOUT_FUSIONS or not IS_X86:
+    if batch_size == 1 or not IS_X86:
         return Tuning()
-    return Tuning(options=(NO_LIBRARY_FUSIONS, *[ONE_CORE_PASSES] * (work <= MOST_FOR_ONE_CORE)))
+    work = net.parameter_count * batch_size
+    return Tuning(options=tuple(o for o, (least, most) in WORK_FOR.items() if least < work <= most))

@@ -12,6 +12,7 @@ import pytest
 
 from handprop import cli
 from handprop.cli import environment
+from handprop.training import driver
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several workers may share one GPU
 jax.config.update("jax_num_cpu_devices", 2)
@@ -47,6 +48,20 @@ def compilations(caplog):
 
     with caplog.at_level(logging.DEBUG, logger="jax._src.interpreters.pxla"):
         yield since_last
+
+
+@pytest.fixture
+def last_loop(monkeypatch):
+    """A function that gives the latest training run's loop, lowered."""
+    runs, advance = [], driver.Run.advance
+    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
+
+    def lowered():
+        run = runs[-1]
+        loop = driver.compiled(driver.run_epochs, run.axes and (0, run.axes, 0), run.plan)
+        return loop.lower(run.state, run.job, run.epochs.astype("int32"))
+
+    return lowered
 
 
 class Outcome(NamedTuple):

@@ -109,3 +109,13 @@ def test_a_column_that_is_left_out_is_announced_and_can_be_kept():
     assert (
         HandpropRegressor(**SMALL, types={0: "number"}).fit(xs, xs[:, 0]).score(xs, xs[:, 0]) > 0.8
     )
+
+
+def test_an_array_of_numbers_gets_the_answers_that_its_cells_would():
+    xs = np.random.default_rng(0).normal(size=(90, 5)) * [1, 1e9, 0, 1, 1]  # one is constant
+    gaps = xs.copy()
+    gaps[::7, 3] = np.nan
+    model = HandpropClassifier(**SMALL).fit(gaps, xs[:, 0] > 0)
+    for rows in (xs, xs.astype(np.float32), xs.astype(int), xs * 1e200, gaps):
+        assert (model.model_.compact_numbers(rows) is None) == (rows is gaps)
+        np.testing.assert_array_equal(model.predict_proba(rows), model.predict_proba(rows.tolist()))

@@ -11,7 +11,7 @@ from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
 from handprop.sklearn import HandpropClassifier
-from handprop.training import devices, driver, tuning
+from handprop.training import devices, tuning
 
 LOSS = "cross_entropy"
 SETTINGS = {"loss": LOSS, "optimizer": hp.adam(0.01), "epochs": 3, "batch_size": 8, "key": KEY}
@@ -53,28 +53,22 @@ def test_a_model_from_the_default_device_predicts_the_same_on_a_cpu(host, tmp_pa
     assert_close(outputs, hp.predict(trained, xs), 1e-5)
 
 
-def test_an_accelerators_loop_has_a_known_length_and_the_same_result(monkeypatch, x64):
+def test_an_accelerators_loop_has_a_known_length_and_the_same_result(monkeypatch, last_loop, x64):
     """With a known length, XLA's GPU runtime does not read the loop's condition at each step."""
     net, xs, ys = problem()
     expected = hp.fit(net, xs, ys, **SETTINGS)
-    runs, advance = [], driver.Run.advance
-    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
     monkeypatch.setattr(tuning, "is_one_cpu", lambda mesh: False)
     assert_close(hp.fit(net, xs, ys, **SETTINGS).state, expected.state)
-    program = driver.compiled(driver.run_epochs, None, runs[0].plan)
-    text = program.lower(runs[0].state, runs[0].job, np.int32(1)).compile().as_text()
+    text = last_loop().compile().as_text()
     assert '"known_trip_count":{"n":"3"}' in text
 
 
-def test_bfloat16_products_train_float32_weights_and_do_not_alarm_the_checker(monkeypatch):
+def test_bfloat16_products_train_float32_weights_and_do_not_alarm_the_checker(last_loop):
     net, xs, ys = problem()
     exact = hp.fit(net, xs, ys, **SETTINGS).network
-    runs, advance = [], driver.Run.advance
-    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
     with jax.default_matmul_precision("BF16_BF16_F32"):  # coarser than a GPU's TF32
         rough = hp.fit(net, xs, ys, **SETTINGS).network
-        program = driver.compiled(driver.run_epochs, None, runs[0].plan)
-        assert "bf16" in program.lower(runs[0].state, runs[0].job, np.int32(1)).as_text()
+        assert "bf16" in last_loop().as_text()
         assert hp.check_gradients(net, xs, ys, loss=LOSS).passed
     assert rough.dtype == np.float32
     assert_close(rough, exact, 0.03)

@@ -1,36 +1,24 @@
-import jax
 import jax.numpy as jnp
 import optax
 import pytest
 from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
-from handprop.training import driver, kernel, tuning
-
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernel is for CPUs")
+from handprop.training import kernel, tuning
 
 SORTED = hp.Activation(jnp.sort, lambda z, a, d_a: d_a[jnp.argsort(jnp.argsort(z))], "sorted")
 CLIPPED = optax.chain(optax.clip_by_global_norm(1), optax.adamw(optax.linear_schedule(0.1, 0, 50)))
 
 
 def fit(hidden="tanh", sizes=(4, 5, 3), **changes):
-    net = network(sizes, [hidden, "softmax"])
+    net = network(sizes, [*[hidden] * (len(sizes) - 2), "softmax"])
     settings = {"optimizer": hp.sgd(0.05, 0.5), "epochs": 3, "batch_size": 1, "key": KEY}
     return hp.fit(net, *batch(net, "cross_entropy", 21), loss="cross_entropy", **settings | changes)
 
 
 @pytest.fixture
-def is_one_kernel(monkeypatch):
-    """A function that tells whether the last run's program marks a call as one kernel."""
-    runs, advance = [], driver.Run.advance
-    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
-
-    def look():
-        run = runs[-1]
-        program = driver.compiled(driver.run_epochs, None, run.plan)
-        return "xla_cpu_small_call" in program.lower(run.state, run.job, jnp.int32(1)).as_text()
-
-    return look
+def is_one_kernel(last_loop):
+    return lambda: "xla_cpu_small_call" in last_loop().as_text()
 
 
 @pytest.mark.parametrize(
@@ -39,7 +27,7 @@ def is_one_kernel(monkeypatch):
         {},
         {"optimizer": CLIPPED, "dropout": 0.2, "hidden": "gelu"},
         {"optimizer": optax.set_to_zero()},  # leaves most of the kernel's arguments unused
-        {"optimizer": hp.adam(0.01), "sizes": (784, 120, 10)},  # near the size limit
+        {"optimizer": hp.adam(0.01), "sizes": (784, 90, 10)},  # near the size limit
         {"batch_size": 4},
         {"batch_size": 3, "sizes": (131, 37, 130, 3), "dropout": 0.2},  # in tiles, all three ways
     ],

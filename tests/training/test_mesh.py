@@ -5,7 +5,6 @@ import pytest
 from helpers import KEY, assert_close, assert_same, batch, network
 
 import handprop as hp
-from handprop.training import driver
 
 LOSS = "cross_entropy"
 
@@ -16,25 +15,11 @@ def mesh():
     return jax.make_mesh((2,), ("batch",), explicit, devices=jax.devices("cpu"))
 
 
-@pytest.fixture
-def program(monkeypatch):
-    """A function that gives the text of the last run's compiled loop."""
-    runs, advance = [], driver.Run.advance
-    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
-
-    def text():
-        run = runs[-1]
-        compiled = driver.compiled(driver.run_epochs, run.axes and (0, run.axes, 0), run.plan)
-        return compiled.lower(run.state, run.job, run.epochs.astype(np.int32)).compile().as_text()
-
-    return text
-
-
 def net_of(seed=0):
     return network([11, 13, 3], ["tanh", "softmax"], seed)
 
 
-def test_two_devices_reach_the_weights_of_one_and_each_takes_half_a_batch(mesh, program, x64):
+def test_two_devices_reach_the_weights_of_one_and_each_takes_half_a_batch(mesh, last_loop, x64):
     net = net_of()
     settings = {"loss": LOSS, "optimizer": hp.adam(0.01), "epochs": 4, "batch_size": 14, "key": KEY}
     settings |= {
@@ -45,7 +30,7 @@ def test_two_devices_reach_the_weights_of_one_and_each_takes_half_a_batch(mesh, 
     alone = hp.fit(net, *batch(net, LOSS, 300), **settings)
     shared = hp.fit(net, *batch(net, LOSS, 300), **settings, mesh=mesh)
     assert_close((shared.state, shared.history), (alone.state, alone.history))
-    text = program()
+    text = last_loop().compile().as_text()
     assert "f64[7,13]" in text
     assert "f64[14,13]" not in text
     assert "f64[512,11]" not in text.partition("\n")[2]  # nor does any hold all the padded rows
@@ -73,7 +58,7 @@ def test_a_stream_is_shared_out_too(mesh, x64):
     assert_close(hp.fit(net, batches, **settings, mesh=mesh).state, alone.state)
 
 
-def test_members_are_shared_out_even_if_they_do_not_divide(mesh, program, x64):
+def test_members_are_shared_out_even_if_they_do_not_divide(mesh, last_loop, x64):
     nets = [net_of(seed) for seed in range(5)]
     settings = {"loss": LOSS, "epochs": 9, "batch_size": 4, "key": KEY, "patience": 2}
     settings["optimizer"] = hp.adam(np.array([0.3, 0.1, 0.03, 0.01, 0.001]))
@@ -82,7 +67,7 @@ def test_members_are_shared_out_even_if_they_do_not_divide(mesh, program, x64):
     shared = hp.fit_ensemble(nets, *batch(nets[0], LOSS, 20), **settings, mesh=mesh)
     assert len(set(shared.state.epoch.tolist())) > 1
     assert_close(shared.state, alone.state)
-    assert "f64[3,13,11]" in program()
+    assert "f64[3,13,11]" in last_loop().compile().as_text()
 
 
 def test_something_other_than_a_mesh_is_refused():

@@ -155,14 +155,13 @@ def _choose_levels(column: Column, keys: list[str], codes: np.ndarray) -> Encodi
 
 def _choose_scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> Scale:
     low, high = float(values.min()), float(values.max())
-    size = max(abs(low), abs(high))  # keeps the squares inside std from overflowing
     sample = np.sort(values[:: 1 + len(values) // SAMPLE_ROWS])
     if is_robust:
         lower, centre, upper = np.quantile(sample, [0.25, 0.5, 0.75])
         # A column that is mostly one value has little or no range between its quartiles.
         spread = upper - lower or high / 2 - low / 2
     else:
-        centre, spread = size * np.mean(values / size), size * np.std(values / size)
+        centre, spread = mean_and_deviation(values)
     sample = scaled(sample, centre, spread)
     edges = sample[np.linspace(0, len(sample) - 1, bins + 1).round().astype(int)]
     edges = np.unique(edges.astype(np.float32)).astype(float)
@@ -170,6 +169,11 @@ def _choose_scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> 
         edges = edges[:0]
     means = np.clip((sample[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
     return Scale(part, float(centre), float(spread), low, high, edges.tolist(), means.tolist())
+
+
+def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
+    size = np.abs(values).max() or 1  # keeps the squares inside std from overflowing
+    return float(size * np.mean(values / size)), float(size * np.std(values / size))
 
 
 def scaled(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handprop.tables.columns import holds_numbers
+from handprop.tables.encoding import mean_and_deviation
 from handprop.tables.spelling import label_key, name_key, parse_number
 from handprop.tables.table import Labels, Table, counted, some
 from handprop.tables.values import read_numbers
@@ -182,9 +183,8 @@ def choose_target(answers: Answers, rows: np.ndarray) -> Target:
     expect_learnable(answers, rows)
     values = answers.values[rows]
     if not answers.classes:
-        size = np.abs(values).max() or 1  # keeps the squares inside std from overflowing
-        centre, spread = size * np.mean(values / size), size * np.std(values / size)
-        return Target(answers.name, centre=float(centre), spread=float(spread) or 1.0)
+        centre, spread = mean_and_deviation(values)
+        return Target(answers.name, centre=centre, spread=spread or 1.0)
     present, counts = np.unique(values.astype(int), return_counts=True)
     keys, positive = [answers.keys[i] for i in present], None
     if len(keys) == 2:  # the rarer class is usually the one that matters

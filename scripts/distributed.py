@@ -58,7 +58,7 @@ def main() -> None:
         callback=hp.checkpoint(unfinished),
         state=state,
     )
-    if jax.process_index() == 0:
+    if result.is_leader:
         hp.save(options.out, result.network)
         unfinished.unlink(missing_ok=True)
         print(f"Trained {result.epochs} epochs on {mesh.size} devices, and saved {options.out}.")

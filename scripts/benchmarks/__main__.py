@@ -26,8 +26,9 @@ XLA_FLAGS = {
 
 
 def has_gpu() -> bool:
-    probe = "import jax; raise SystemExit(jax.default_backend() != 'cpu')"
-    return subprocess.run([sys.executable, "-c", probe]).returncode == 1
+    """Asked in another process, so that this one holds none of its memory."""
+    probe = "import jax; print(jax.default_backend())"
+    return subprocess.check_output([sys.executable, "-c", probe], text=True).strip() != "cpu"
 
 
 def passes(name: str) -> bool:

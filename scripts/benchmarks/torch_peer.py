@@ -14,6 +14,8 @@ DEVICE = "cpu" if jax.default_backend() == "cpu" else "cuda"
 MODES = ["one thread", "eager"] if DEVICE == "cpu" else ["eager", "compiled", "CUDA graph"]
 THREADS = torch.get_num_threads()
 if DEVICE == "cuda":
+    if not torch.cuda.is_available():
+        raise SystemExit("JAX has a GPU and PyTorch has none: install a CUDA build of torch")
     torch.set_float32_matmul_precision("high")  # TF32, which is JAX's default there
 torch.set_flush_denormal(True)  # as XLA does
 
@@ -74,6 +76,7 @@ def _trainer(loss: Callable[..., Any], optimizer: Any, mode: str) -> Callable[..
     """A function from the rows' order, [epochs, steps, rows], to each epoch's mean loss."""
     parameters = optimizer.param_groups[0]["params"]
     start = [parameter.detach().clone() for parameter in parameters]
+    torch.compiler.reset()  # after eight shapes it would quietly stop compiling
     loss = torch.compile(loss, mode="reduce-overhead") if mode == "compiled" else loss
     total, graph, slot = torch.zeros((), device=DEVICE), None, None
 

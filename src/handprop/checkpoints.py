@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
-
-import jax
 
 from handprop import model_file, storage
 from handprop.core.checks import as_setting
@@ -17,11 +16,13 @@ T = TypeVar("T")
 def checkpoint(path: StrPath, every: float = 5.0) -> Callable[[FitResult], None]:
     """A callback for `fit` that saves the state at once, and then about `every` seconds.
 
-    Of several processes, only the first saves. To resume, pass `state=hp.load(path)`.
+    To resume, pass `state=hp.load(path)`. The file may be behind a finished run: save the result
+    too. Of several processes that share a run, only the first saves.
     """
+    path = Path(path)
 
     def save(result: FitResult) -> None:
-        if jax.process_index() == 0:
+        if result.is_leader:
             model_file.expect_writable(path)
             storage.save(path, result.state)
 

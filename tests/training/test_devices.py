@@ -36,10 +36,21 @@ def test_small_jobs_go_to_the_cpu_unless_the_caller_has_chosen(host, monkeypatch
     model = HandpropClassifier(epochs=1, members=1).fit(xs, ys)
     assert model.model_.networks.layers[0].weight.device == host
     assert hp.fit(jax.device_put(net, default), xs, ys, **SETTINGS).device == default
+    pinned = hp.stack([jax.device_put(net, default)] * 2)
+    first = hp.fit_ensemble(pinned, xs, ys, **SETTINGS)
+    assert hp.fit_ensemble(first.network, xs, ys, state=first.state, **SETTINGS).device == default
     with jax.default_device(default):
         assert hp.fit(net, xs, ys, **SETTINGS).device == default
     monkeypatch.setattr(devices, "MOST_CPU_WORK", 0)
     assert hp.fit(net, xs, ys, **SETTINGS).device == default
+
+
+def test_the_networks_device_wins_over_the_other_arguments(host):
+    (net, xs, ys), other = problem(), jax.devices()[0]
+    net, (xs, key) = jax.device_put(net, host), jax.device_put((xs, KEY), other)
+    assert hp.fit(net, xs, ys, **SETTINGS | {"key": key}).device == host
+    assert {hp.predict(net, xs[:rows]).device for rows in (1, 16, 19)} == {host}
+    assert hp.evaluate(net, xs, ys, loss=LOSS).loss.device == host
 
 
 def test_a_model_from_the_default_device_predicts_the_same_on_a_cpu(host, tmp_path):

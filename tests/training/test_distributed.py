@@ -1,6 +1,7 @@
-"""Two real processes on loopback, running scripts/distributed.py."""
+"""Two real processes on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -22,15 +23,15 @@ YS = (XS[:, 0] > 0) + (XS[:, 1] > 0).astype(int)
 def launch(tmp_path):
     started = []
 
-    def both(epochs, parts=((XS[:50], YS[:50]), (XS[50:], YS[50:]))):
+    def both(epochs, script=SCRIPT):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         options = f"--coordinator {address} --processes 2 --sizes 4 8 3 --batch-size 16 --timeout 6"
-        for i, (xs, ys) in enumerate(parts):
+        for i, (xs, ys) in enumerate([(XS[:50], YS[:50]), (XS[50:], YS[50:])]):
             np.savez(tmp_path / f"{i}.npz", xs=xs, ys=ys)
             arguments = f"{i}.npz --id {i} --epochs {epochs} {options}".split()
             process = subprocess.Popen(
-                [sys.executable, SCRIPT, *arguments],
+                [sys.executable, script, *arguments],
                 cwd=tmp_path,
                 env=os.environ | {"JAX_PLATFORMS": "cpu"},
                 stdout=subprocess.PIPE,
@@ -72,8 +73,40 @@ def test_a_killed_run_fails_and_then_resumes_to_the_weights_of_one_process(launc
     assert_close(hp.load(tmp_path / "network.safetensors"), alone.network, 1e-4)
 
 
-def test_bad_rows_in_one_process_end_both_with_the_cause(launch):
-    (status, said), (other, cause) = map(outcome, launch(1, [(XS, YS), (XS, YS + 1)]))
-    assert (status, other) == (1, 1)
-    assert "process 1 failed" in said
-    assert "allow only the labels 0 to 2" in cause
+DISAGREEMENTS = """
+import sys
+import jax, numpy as np, optax
+import handprop as hp
+
+i, address = int(sys.argv[3]), sys.argv[7]
+jax.distributed.initialize(address, 2, i, coordinator_bind_address=address)
+mesh = jax.make_mesh((2,), ("batch",), (jax.sharding.AxisType.Explicit,))
+net, xs, ys = hp.init(jax.random.key(0), [2, 2], output="softmax"), np.eye(2), np.arange(2)
+usual = dict(loss="cross_entropy", optimizer=hp.sgd(0.1), epochs=9, shuffle=False, mesh=mesh)
+for case in [
+    lambda: hp.fit(net, xs, ys + i, **usual),
+    lambda: hp.fit(net, xs.astype(str) if i else xs, ys, **usual),
+    lambda: hp.fit_ensemble([net, net], xs, ys + i, **usual),
+    lambda: hp.fit(net, xs, ys, validation=(xs, ys) if i else None, **usual),
+    lambda: hp.fit(net, xs, ys, **usual | {"optimizer": optax.sgd(0.1 + i)}),
+    lambda: hp.fit(net, xs, ys, callback=lambda _: 1 / (1 - i), **usual),
+    lambda: hp.fit_ensemble([net] * 3, xs, ys, transform=jax.nn.relu, **usual).epochs,
+    lambda: hp.fit(net, xs, ys, callback=(lambda _: True) if i else None, **usual).epochs,
+]:
+    try:
+        print("Outcome:", case())
+    except Exception as error:
+        print("Outcome:", error)
+"""
+
+
+def test_processes_fail_and_stop_together(launch, tmp_path):
+    (tmp_path / "cases.py").write_text(DISAGREEMENTS)
+    first, second = (
+        re.findall("Outcome: (.*)", outcome(process)[1]) for process in launch(0, "cases.py")
+    )
+    causes = ["labels 0 to 1", "real numbers", "labels 0 to 1", "validation", "optimizer", "zero"]
+    for mine, theirs, cause in zip(first[:-2], second[:-2], causes, strict=True):
+        assert cause in theirs
+        assert mine == theirs if "processes" in theirs else mine.startswith("process 1 failed")
+    assert first[-2:] == second[-2:] == ["9", "1"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 
 import jax
 import platformdirs
@@ -10,14 +11,16 @@ import platformdirs
 def prepare(device: str | None, command: str) -> None:
     _cache_compilations()
     # Only training can be worth a GPU's start. The other commands mostly read and write.
-    if device == "cpu" or (device is None and command != "train"):
+    if command != "train" if device is None else device.startswith("cpu"):
         stay_on_cpu()
     if device is None:
         return
+    if not re.fullmatch(r"\w+(:\d+)?", device):
+        raise ValueError(f"write a device as cpu, gpu or gpu:1, not {device!r}")
     platform, _, number = device.partition(":")
     try:
         jax.config.update("jax_default_device", jax.devices(platform)[int(number or 0)])
-    except (RuntimeError, IndexError, ValueError) as error:
+    except (RuntimeError, IndexError) as error:
         found = ["cpu", *(f"{d.platform}:{d.id}" for d in jax.devices() if d.platform != "cpu")]
         message = f"there is no device {device!r}: JAX finds only {', '.join(found)}"
         if found == ["cpu"] and platform in ("gpu", "cuda"):

@@ -107,9 +107,8 @@ def batch_backprop(
     def one_sample(x: Array, y: Array, masks: Masks | None, w: Any) -> tuple[Array, Trace, Signals]:
         return backprop(net, x, y, loss=loss, masks=masks, rule=rule, weight=w)
 
-    return jax.vmap(one_sample)(
-        xs, ys, masks, jnp.ones(len(xs), net.dtype) if weights is None else weights
-    )
+    weight, axis = (1.0, None) if weights is None else (weights, 0)
+    return jax.vmap(one_sample, (0, 0, 0, axis))(xs, ys, masks, weight)
 
 
 def weighted_gradients(net: Network, trace: Trace, signals: Signals, weights: Array) -> Network:

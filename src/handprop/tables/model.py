@@ -90,7 +90,7 @@ class TableModel(Schema):
 
     @cached_property
     def _on_device(self) -> tuple[Network, Expansion]:
-        with beside(self.networks):
+        with beside(self.networks), jax.ensure_compile_time_eval():  # a tracer must not be kept
             return jax.device_put((self.networks, self.expansion))
 
 

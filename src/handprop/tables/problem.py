@@ -13,7 +13,7 @@ from handprop.tables.schema import Schema
 from handprop.tables.splitting import Units
 from handprop.tables.table import some
 from handprop.tables.target import choose_target
-from handprop.training.devices import is_small
+from handprop.training.devices import has_small_steps
 
 # Parameters × rows × epochs × members. Two cores take about ten seconds for this much, and a GPU is
 # expected to need as long to start and to compile. That side is not measured.
@@ -35,7 +35,7 @@ class Problem(NamedTuple):
         settings, schema, rows = self.settings, self.schema, len(self.matrix)
         parameters = parameter_count(settings, schema.expansion.width, schema.target)
         work = parameters * rows * settings.epochs * settings.members
-        return work <= MOST_QUICK_WORK or is_small(
+        return work <= MOST_QUICK_WORK or has_small_steps(
             parameters, settings.batch_size, rows, settings.members
         )
 

@@ -35,10 +35,9 @@ def _cheapest(rows: int, row_work: int, width: int) -> int:
 
 def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
     """Apply a jitted row-by-row function. Several blocks' results are joined on the host."""
-    rows = len(arrays[0])
+    rows, arrays = len(arrays[0]), tuple(map(np.asarray, arrays))
     if rows == size:
         return function(*arrays)
-    arrays = tuple(map(np.asarray, arrays))
 
     def block(start: int) -> Any:
         return function(*(padded(array[start : start + size], size) for array in arrays))

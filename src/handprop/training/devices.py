@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from handprop.core.checks import expect_count
+from handprop.core.checks import expect_count, is_traced
 from handprop.core.network import Network
 from handprop.training.threads import cores
 
@@ -26,18 +26,30 @@ def is_one_cpu(mesh: Mesh | None) -> bool:
     return mesh is None and default_device().platform == "cpu"
 
 
-def is_small(parameters: int, batch_size: int, rows: int, members: int = 1) -> bool:
+def has_small_steps(parameters: int, batch_size: int, rows: int, members: int = 1) -> bool:
     expect_count(batch_size, "batch_size")
     work = max(parameters * min(batch_size, rows), LEAST_WORK)
     return work * -(-members // cores()) <= MOST_CPU_WORK
 
 
-def device_for(is_small: bool, *inputs: Any) -> Any:
+def committed_to(*trees: Any) -> Any:
+    """The device of the first array that was put on one by name, or None."""
+    for leaf in jax.tree.leaves(trees):
+        if (
+            isinstance(leaf, jax.Array)
+            and not is_traced(leaf)
+            and leaf.committed
+            and len(leaf.devices()) == 1
+        ):
+            return next(iter(leaf.devices()))
+    return None
+
+
+def device_for(prefers_cpu: bool, *inputs: Any) -> Any:
     """Arrays that were put on a device decide first, and `jax.default_device` second."""
-    arrays = (leaf for leaf in jax.tree.leaves(inputs) if isinstance(leaf, jax.Array))
-    if len(chosen := {d for array in arrays if array.committed for d in array.devices()}) == 1:
-        return chosen.pop()
-    if is_small and jax.default_device.value is None:
+    if device := committed_to(inputs):
+        return device
+    if prefers_cpu and jax.default_device.value is None:
         with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out
             return host_device()
     return default_device()
@@ -52,11 +64,14 @@ def is_on_host(array: Any) -> bool:
 
 
 def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
-    """A network that was trained on the CPU also predicts there, unless the caller has chosen."""
-    is_settled = jax.default_backend() == "cpu" or jax.default_device.value is not None
-    if is_settled or not is_on_host(net.layers[0].weight):
+    """Work where the weights are, unless they may move and the caller has chosen a device."""
+    weight = net.layers[0].weight
+    if not isinstance(weight, jax.Array) or is_traced(weight):
         return contextlib.nullcontext()
-    return running_on(device_for(True, net))
+    device, *others = weight.devices()
+    if others or device == default_device() or (jax.default_device.value and not weight.committed):
+        return contextlib.nullcontext()
+    return jax.default_device(device)
 
 
 @contextlib.contextmanager

@@ -12,14 +12,8 @@ from jax.sharding import Mesh, NamedSharding
 from handprop.core.network import Network
 from handprop.training.devices import is_one_cpu
 from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_dtype
-from handprop.training.mesh import (
-    WHOLE,
-    expect_same,
-    failing_together,
-    gathered,
-    over_members,
-    replicated,
-)
+from handprop.training.mesh import WHOLE, over_members, placed
+from handprop.training.processes import expect_same, gathered, is_shared
 from handprop.training.result import FitResult
 from handprop.training.step import Best, TrainState, first_state, restored
 from handprop.training.tuning import Tuning
@@ -56,17 +50,22 @@ class Run:
         plan: Plan,
         axes: Job | None = None,
     ) -> None:
-        self.job, self.plan = replicated(job, plan.mesh), plan
+        self.job, self.plan = placed(job, plan.mesh), plan
         self.axes: Any = axes
         self.state = self._starting_state(net, seed, state)
         members = np.shape(self.state.epoch)
         self.epochs = np.zeros(members, int)
         self.diverged, self.stopped = np.zeros(members, bool), np.zeros(members, bool)
         self._parts: list[dict[str, Any]] = []
+        if is_shared(plan.mesh):  # the program's text shows a difference in any function or rate
+            settings = job._replace(rows=None, validation=None)  # type: ignore[arg-type]
+            loop = compiled(run_epochs, self._loop_axes(), plan)
+            text = loop.lower(self.state, self.job, self.epochs.astype(np.int32)).as_text()
+            expect_same((settings, text), "loss, optimizer and other settings", plan.mesh)
 
     def _starting_state(self, net: Network, seed: Any, state: TrainState | None) -> TrainState:
         job, axes = self.job, self.axes
-        start = replicated((net, job.optimizer, seed), self.plan.mesh)
+        start = placed((net, job.optimizer, seed), self.plan.mesh)
         fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(*start)
         if state is not None:
             memory = restored(state.optimizer_state, fresh.optimizer_state)
@@ -77,8 +76,8 @@ class Run:
             zero: Any = np.zeros(np.shape(state.epoch), np.int32)
             worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
             state = state._replace(best=Best(state.network, worst, zero, zero))
-        expect_same((state, repr(net)), "network, key and state", self.plan.mesh)
-        state = replicated(state, self.plan.mesh)
+        expect_same(state, "network, key and state", self.plan.mesh)
+        state = placed(state, self.plan.mesh)
         if job.validation is not None and has_best:
             plain = self.plan._replace(tuning=Tuning())
             return compiled(rescored, axes and (0, axes), plain)(state, job)
@@ -94,9 +93,11 @@ class Run:
         self.plan = self.plan._replace(tuning=Tuning())  # it is experimental: XLA may refuse it
         return self.run(function, *args, in_axes=in_axes)
 
+    def _loop_axes(self) -> Any:
+        return self.axes and (0, self.axes, 0)
+
     def _call(self, epochs: np.ndarray) -> Round:
-        in_axes = self.axes and (0, self.axes, 0)
-        return self.run(run_epochs, self.state, self.job, epochs, in_axes=in_axes)
+        return self.run(run_epochs, self.state, self.job, epochs, in_axes=self._loop_axes())
 
     def advance(self, epochs: int) -> None:
         if self.stopped.all():
@@ -123,8 +124,7 @@ def is_told_to_stop(
     callback: Callable[[FitResult], Any] | None, result: Callable[[], FitResult], mesh: Mesh | None
 ) -> bool:
     """Only True stops a run, so that a callback may return whatever its last call did."""
-    with failing_together(mesh):
-        answer = callback and callback(result())
+    answer = callback and callback(result())
     return bool(gathered(isinstance(answer, bool | np.bool) and bool(answer), mesh).any())
 
 
@@ -134,10 +134,6 @@ def rounds(runs: Sequence[Run], epochs: int, each: Callable[..., Any] = map) -> 
     How the epochs fall into rounds depends on the clock, but no result does.
     """
     first, done = runs[0], 0
-    settings = first.job._replace(rows=None, validation=None)  # type: ignore[arg-type]
-    expect_same(
-        (settings, epochs, first.plan.shuffle, first.plan.loss.name), "settings", first.plan.mesh
-    )
     weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
     seconds = np.max(np.asarray(first.job.rows.count)) * (2e-7 + 5e-10 * weights)  # a first guess
     if not is_one_cpu(first.plan.mesh):  # where that is no guide

@@ -14,10 +14,16 @@ from handprop.core.backprop import Rule, backpropagation
 from handprop.core.checks import as_numbers, as_pytree
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training.devices import device_for, is_one_cpu, is_small, running_on
+from handprop.training.devices import (
+    committed_to,
+    device_for,
+    has_small_steps,
+    is_one_cpu,
+    running_on,
+)
 from handprop.training.driver import Run, is_told_to_stop, rounds
 from handprop.training.loop import Job, Plan, Record
-from handprop.training.mesh import as_line, expect_same
+from handprop.training.mesh import as_line
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.planning import (
     expect_randomness,
@@ -26,6 +32,7 @@ from handprop.training.planning import (
     make_job,
     make_plan,
 )
+from handprop.training.processes import expect_same, failing_together
 from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult
 from handprop.training.rows import Rows, Transform, prepare, selection, unpacked
@@ -47,16 +54,19 @@ def stack(members: Sequence[T]) -> T:
     }
     if len(shapes) != 1:
         raise ValueError("members must be alike but for their numbers, and there must be some")
-    return jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *members))
+    return jax.device_put(
+        jax.tree.map(lambda *arrays: np.stack(arrays), *members), committed_to(members)
+    )
 
 
 def unstack(stacked: T) -> list[T]:
     """The inverse of `stack`."""
-    stacked = jax.device_get(stacked)
+    device, stacked = committed_to(stacked), jax.device_get(stacked)
     members = len(jax.tree.leaves(stacked)[0])
-    return [jax.device_put(_select(stacked, i)) for i in range(members)]
+    return [jax.device_put(_select(stacked, i), device) for i in range(members)]
 
 
+@failing_together
 def fit_ensemble(
     nets: Network | Sequence[Network],
     xs: ArrayLike,
@@ -101,10 +111,10 @@ def fit_ensemble(
     expect_runnable(stacked, xs, epochs, state)
     expect_randomness(key, state, shuffle, dropout)
     xs, mesh, members = as_numbers(xs, "the input"), as_line(mesh), len(stacked.layers[0].bias)
-    small = is_small(
+    small = has_small_steps(
         stacked.parameter_count, batch_size, xs.shape[-2] if xs.ndim > 1 else xs.size, members
     )
-    device = device_for(small, nets, xs, state)
+    device, home = device_for(small, stacked, state, xs), committed_to(stacked, state)
     stacked, state = jax.device_get((stacked, state))
     first = _select(stacked, 0)
     losses = look_up_losses(first, loss, validation_loss)
@@ -120,6 +130,7 @@ def fit_ensemble(
         held_out, held_out_axes = (None, None)
         if validation is not None:
             held_out, held_out_axes = _prepare(first, members, losses[1], transform, validation)
+        expect_same(epochs, "epochs", mesh)
         expect_same((rows, held_out), "rows, as each member needs them all", mesh)
         job = make_job(
             rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
@@ -135,12 +146,11 @@ def fit_ensemble(
         runs[0].advance(0)  # compile once, before the threads would each start to
         for _ in rounds(runs, epochs, each):
             if all(run.diverged.all() for run in runs):
-                raise DivergenceError.at(
-                    f"epoch {_gather(runs).state.epoch.max()} or before, in every member"
-                )
-            if is_told_to_stop(callback, lambda: _gather(runs, keep_best), mesh):
+                epoch = max(np.asarray(run.state.epoch).max() for run in runs)
+                raise DivergenceError.at(f"epoch {epoch} or before, in every member")
+            if is_told_to_stop(callback, lambda: _gather(runs, keep_best, home), mesh):
                 break
-        result = _gather(runs, keep_best)
+        result = _gather(runs, keep_best, home)
     if result.diverged.any():
         lost = np.flatnonzero(result.diverged).tolist()
         warnings.warn(str(DivergenceError.at(f"members {lost}")), RuntimeWarning, stacklevel=2)
@@ -230,7 +240,7 @@ def _prepare(
     return Rows(rows.xs, rows.ys, *jax.device_put(chosen)), axes
 
 
-def _gather(runs: Sequence[Run], keep_best: bool = True) -> FitResult:
+def _gather(runs: Sequence[Run], keep_best: bool, device: Any) -> FitResult:
     def join(part: Callable[[Run], Any]) -> Any:
         def with_axis(run: Run) -> Any:
             return jax.tree.map(lambda a: np.asarray(a)[... if run.axes else None], part(run))
@@ -251,5 +261,7 @@ def _gather(runs: Sequence[Run], keep_best: bool = True) -> FitResult:
     for array in jax.tree.leaves(histories):
         if array.dtype.kind == "f":
             array[np.arange(epochs.max()) >= epochs[:, None]] = np.nan
-    state = jax.device_put(join(lambda run: run.state))
-    return FitResult.of(state, histories, keep_best, join(lambda run: run.diverged))
+    state = jax.device_put(join(lambda run: run.state), device)
+    return FitResult.of(
+        state, histories, keep_best, runs[0].plan.mesh, join(lambda run: run.diverged)
+    )

@@ -14,10 +14,10 @@ from handprop.core.backprop import Rule, backpropagation
 from handprop.core.checks import as_numbers
 from handprop.core.losses import Loss
 from handprop.core.network import Network, expect_network
-from handprop.training.devices import device_for, is_small, running_on
+from handprop.training.devices import device_for, has_small_steps, running_on
 from handprop.training.driver import Run, is_told_to_stop, rounds
 from handprop.training.loop import Record
-from handprop.training.mesh import as_line, local
+from handprop.training.mesh import as_line, placed
 from handprop.training.optimizers import Adam, Optimizer, Sgd
 from handprop.training.planning import (
     expect_randomness,
@@ -26,6 +26,7 @@ from handprop.training.planning import (
     make_job,
     make_plan,
 )
+from handprop.training.processes import expect_same, failing_together
 from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult
 from handprop.training.rows import Transform, prepare, prepare_on
@@ -33,6 +34,7 @@ from handprop.training.step import TrainState
 from handprop.training.stream import Batches, Stream, StreamRun
 
 
+@failing_together
 def fit(
     net: Network,
     xs: ArrayLike | Batches,
@@ -95,10 +97,13 @@ def fit(
         xs, ys = stream.first
     expect_randomness(key, state, shuffle, dropout)
     xs, mesh = as_numbers(xs, "the input"), as_line(mesh)
+    expect_same((epochs, validation is None), "epochs, and all or none validation rows", mesh)
     given = len(xs) if xs.ndim else 0
     if batch_size is None:
         batch_size = max(given, 1) if stream else 32
-    with running_on(device_for(is_small(net.parameter_count, batch_size, given), net, xs, state)):
+    with running_on(
+        device_for(has_small_steps(net.parameter_count, batch_size, given), net, state, xs)
+    ):
         place = partial(prepare_on, mesh) if mesh else prepare
         rows = place(net, losses[0], transform, (xs, ys, weights))
         held_out = None if validation is None else place(net, losses[1], transform, validation)
@@ -110,7 +115,7 @@ def fit(
         run = StreamRun(stream, *start) if stream else Run(*start)
 
         def result() -> FitResult:
-            return FitResult.of(local(run.state, mesh), run.history(), keep_best)
+            return FitResult.of(placed(run.state, None), run.history(), keep_best, mesh)
 
         for _ in rounds([run], epochs):
             if run.diverged:

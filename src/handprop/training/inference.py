@@ -46,11 +46,12 @@ def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) ->
         values, marks = jax.device_get((values, marks))
     mean = partial(xp.mean, dtype=xp.promote_types(values.dtype, np.float32))
     is_soft = not is_traced(targets) and np.any(np.asarray(targets, float) % 1)
-    if marks is None or (is_soft and loss == losses.squared_error):  # a regression
-        return Scores(jax.device_put(mean(values)), None)
-    is_one_class, top_is_right, labels_right = marks
-    accuracy = xp.where(is_one_class.all(), mean(top_is_right), mean(labels_right))
-    return jax.device_put(Scores(mean(values), accuracy))
+    accuracy = None
+    if marks is not None and not (is_soft and loss == losses.squared_error):  # not a regression
+        is_one_class, top_is_right, labels_right = marks
+        accuracy = xp.where(is_one_class.all(), mean(top_is_right), mean(labels_right))
+    with beside(net):
+        return jax.device_put(Scores(mean(values), accuracy))
 
 
 @jax.jit
@@ -79,8 +80,9 @@ def _row_scores(net: Network, xs: Array, ys: Array, loss: Loss) -> tuple[Array, 
 
 def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
     xs = arrays[0]
-    is_on_accelerator = isinstance(xs, jax.Array) and not is_traced(xs) and not is_on_host(xs)
-    if is_on_accelerator or len(xs) == 0 or is_traced(net, arrays):
+    if len(xs) == 0 or is_traced(net, arrays):
+        return function(net, *arrays)
+    if not is_on_host(xs) and not is_on_host(net.layers[0].weight):  # so the rows need not travel
         return function(net, *arrays)
     with beside(net):
         return in_blocks(partial(function, net), block_size(net, len(xs)), *arrays)

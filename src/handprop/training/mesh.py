@@ -4,18 +4,15 @@ Every device holds the whole state and a part of the rows. A step is the single-
 its batch, or an ensemble's members, split among them.
 """
 
-import contextlib
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from handprop.core.traceable import array_bytes
+from handprop.training.devices import default_device
 
 T = TypeVar("T")
 
@@ -72,51 +69,25 @@ def joined(part: np.ndarray, mesh: Mesh) -> jax.Array:
     return jax.make_array_from_process_local_data(NamedSharding(mesh, SPLIT), part)
 
 
-def replicated(tree: T, mesh: Mesh | None) -> T:
-    """A copy on every device of the mesh, of each array that is not on that mesh yet."""
+def placed(tree: T, mesh: Mesh | None) -> T:
+    """Each array whole on every device of the mesh or, with no mesh, on the default device."""
+    device = default_device()
 
-    def place(leaf: Any) -> Any:
-        if isinstance(leaf, float) or getattr(getattr(leaf, "sharding", 0), "mesh", None) == mesh:
-            return leaf
-        array = jax.device_get(leaf)
-        if mesh is None:  # it was on some mesh of the caller's
-            return array
-        return jax.make_array_from_callback(
-            np.shape(array), NamedSharding(mesh, WHOLE), lambda _: array
+    def on_device(leaf: Any) -> Any:
+        is_elsewhere = isinstance(leaf, jax.Array) and (
+            leaf.devices() != {device} or _mesh_of(leaf)
         )
+        return jax.device_put(jax.device_get(leaf)) if is_elsewhere else leaf
 
-    return jax.tree.map(place, tree)
+    def on_mesh(leaf: Any) -> Any:
+        if isinstance(leaf, float) or _mesh_of(leaf) == mesh:  # as the rows are, in parts
+            return leaf
+        assert mesh is not None
+        array, everywhere = jax.device_get(leaf), NamedSharding(mesh, WHOLE)
+        return jax.make_array_from_callback(np.shape(array), everywhere, lambda _: array)
 
-
-def local(tree: T, mesh: Mesh | None) -> T:
-    """The inverse of `replicated`: ordinary arrays, which a process can use without the others."""
-    return jax.device_put(jax.device_get(tree)) if mesh else tree
-
-
-def gathered(value: Any, mesh: Mesh | None) -> np.ndarray:
-    """Every process's value, along a new first axis. All must call this at the same point."""
-    if mesh is None or not mesh.is_multi_process:
-        return np.asarray(value)[None]
-    return multihost_utils.process_allgather(value)
+    return jax.tree.map(on_mesh if mesh else on_device, tree)
 
 
-def expect_same(tree: Any, what: str, mesh: Mesh | None) -> None:
-    if mesh is None or not mesh.is_multi_process:
-        return
-    digest = zlib.crc32(repr([np.shape(leaf) for leaf in jax.tree.leaves(tree)]).encode())
-    for leaf in jax.tree.leaves(tree):
-        digest = zlib.crc32(array_bytes(leaf), digest)
-    if len(set(gathered(np.uint32(digest), mesh))) > 1:
-        raise ValueError(f"the processes must all have the same {what}")
-
-
-@contextlib.contextmanager
-def failing_together(mesh: Mesh | None) -> Iterator[None]:
-    """An error in one process becomes an error in all, which would otherwise wait for it."""
-    try:
-        yield
-    except Exception:
-        gathered(True, mesh)
-        raise
-    if (failed := gathered(False, mesh)).any():
-        raise RuntimeError(f"process {failed.argmax()} failed, and its own message says why")
+def _mesh_of(leaf: Any) -> Mesh | None:
+    return getattr(getattr(leaf, "sharding", None), "mesh", None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from handprop.core.network import Network
+from handprop.training.processes import is_leader
 from handprop.training.step import TrainState
 
 
@@ -17,13 +18,25 @@ class FitResult:
     history: dict[str, Any]  # one entry per epoch of this call
     state: TrainState  # pass it back as `state=` to continue
     diverged: Any = False  # for an ensemble, whether each member did
+    is_leader: bool = True  # of several processes that share a run, only the first is
 
     @classmethod
     def of(
-        cls, state: TrainState, history: dict[str, Any], keep_best: bool, diverged: Any = False
+        cls,
+        state: TrainState,
+        history: dict[str, Any],
+        keep_best: bool,
+        mesh: Any,
+        diverged: Any = False,
     ) -> "FitResult":
         best = state.best if keep_best and "validation_loss" in history else None
-        return cls(state.network if best is None else best.network, history, state, diverged)
+        return cls(
+            state.network if best is None else best.network,
+            history,
+            state,
+            diverged,
+            is_leader(mesh),
+        )
 
     @property
     def epochs(self) -> int:

@@ -15,7 +15,8 @@ from handprop.core.checks import as_numbers, expect_values
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.training.devices import default_device
-from handprop.training.mesh import expect_same, failing_together, gathered, joined
+from handprop.training.mesh import joined
+from handprop.training.processes import expect_same, gathered
 
 Transform = Callable[[Array], Array]
 
@@ -125,12 +126,9 @@ def prepare_on(
     mesh: Mesh, net: Network, loss: Loss, transform: Transform | None, data: Any
 ) -> Rows:
     """`prepare` for this process's rows. They follow those of the processes before it."""
-    with failing_together(mesh):
-        xs, ys, weights = unpacked(data)
-        xs, ys = checked_pair(net, xs, ys, loss, transform)
-        weights = checked_weights(
-            np.ones(len(xs)) if weights is None else weights, len(xs), net.dtype
-        )
+    xs, ys, weights = unpacked(data)
+    xs, ys = checked_pair(net, xs, ys, loss, transform)
+    weights = checked_weights(np.ones(len(xs)) if weights is None else weights, len(xs), net.dtype)
     devices = len(mesh.local_devices)
     size = -(-padded_size(int(gathered(len(xs), mesh).max())) // devices) * devices
     xs, ys, weights = (with_room(array, size) for array in (xs, ys, weights))

@@ -10,6 +10,7 @@ import numpy as np
 from handprop.core.network import Network
 from handprop.training.driver import Run, compiled
 from handprop.training.loop import Job, Plan, Round, finish_epoch, train_on_rows
+from handprop.training.processes import is_shared
 from handprop.training.result import DivergenceError
 from handprop.training.rows import Rows, checked_pair, round_up, with_room
 from handprop.training.tuning import Tuning
@@ -56,7 +57,7 @@ class StreamRun(Run):
     def __init__(
         self, stream: Stream, net: Network, seed: Any, state: Any, job: Job, plan: Plan
     ) -> None:
-        if plan.mesh and plan.mesh.is_multi_process:
+        if is_shared(plan.mesh):
             raise ValueError("with several processes, each passes its own rows as arrays")
         super().__init__(net, seed, state, job, plan._replace(capacity=1))
         self.stream = stream

@@ -1,4 +1,4 @@
-"""How to compile the loop for a step of a given size. None of it changes the arithmetic."""
+"""How to compile the loop for a step of a given size."""
 
 import platform
 from typing import Any, NamedTuple

@@ -21,6 +21,8 @@ from timing import figure, print_head, print_row, race, shape_name, versus
 import handprop as hp
 
 RATE, KEY, IS_GPU = 1e-3, jax.random.key(0), jax.default_backend() != "cpu"
+SIDE, PRODUCTS = 8192 if IS_GPU else 2048, 8
+PRODUCT_WORK = PRODUCTS * 2 * SIDE**3
 TARGETS = [
     ([8, 16, 16, 3], 32),
     ([16, 100, 26], 200),
@@ -34,7 +36,7 @@ CLIFFS = [
     *(([24, 64, 64, 4], batch) for batch in (33, 34, 66, 67)),  # and before; the least for options
     *(([6, units, 2], 8) for units in (512, 513)),  # the kernel's longest side
     *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work for one core
-    *(([200, 400, 400, 10], batch) for batch in (256, 264)),  # and without library fusions
+    *(([200, 400, 400, 10], batch) for batch in (65, 66)),  # and without library fusions
     *(([300, units, 10], 1) for units in (240, 244)),  # the kernel's most parameters
 ]
 
@@ -78,8 +80,7 @@ def contenders(net: hp.Network, xs: Any, ys: Any, batch: int, has_peers: bool) -
     return found
 
 
-def compare(sizes: list[int], batch: int, has_peers: bool) -> tuple[str, float]:
-    """Print a row. Returns the shape, and handprop's operations per second in matrix products."""
+def compare(sizes: list[int], batch: int, has_peers: bool) -> None:
     net = hp.init(KEY, sizes, "relu", "softmax")
     weights = [layer.weight.size for layer in net.layers]
     operations = 2 * batch * (3 * sum(weights) - weights[0])  # no delta goes to the inputs
@@ -91,8 +92,11 @@ def compare(sizes: list[int], batch: int, has_peers: bool) -> tuple[str, float]:
         least = 3e-4 if "," in name else 5e-5 if IS_GPU else 5e-6
         return max(3, round(0.5 / steps / (least + operations / (1e13 if IS_GPU else 6e10))))
 
-    times = race({name: partial(job, epochs(name), True) for name, job in jobs.items()}, turns=5)
-    times = {name: t._replace(warm=t.warm / steps / epochs(name)) for name, t in times.items()}
+    runs = {name: partial(job, epochs(name), True) for name, job in jobs.items()}
+    products = large_products() if operations > 1e9 else {}
+    times = race(runs | products, turns=5)
+    for name in runs:
+        times[name] = times[name]._replace(warm=times[name].warm / steps / epochs(name))
     # The same work: from the same weights and in the same order, all reach the same losses.
     expected = jobs["handprop"](2, False)
     for name, job in jobs.items():
@@ -109,7 +113,12 @@ def compare(sizes: list[int], batch: int, has_peers: bool) -> tuple[str, float]:
         f"{ours.megabytes:.0f}, {theirs.megabytes:.0f}",
     )
     print_row(name, figure(ours.seconds * 1e6), *cells, firsts, peak)
-    return name, operations / ours.seconds
+    if products:
+        rate, best = (
+            operations / ours.seconds,
+            PRODUCT_WORK / min(times[p].seconds for p in products),
+        )
+        print(f"\n{name}: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of {best / 1e9:.0f}")
 
 
 def peer_names(has_peers: bool) -> list[str]:
@@ -117,13 +126,16 @@ def peer_names(has_peers: bool) -> list[str]:
     return ["JAX", *["PyTorch"] * has_peers, *others]
 
 
-def product_rate(side: int = 2048) -> float:
-    """The best that XLA or NumPy does on one large product, in operations per second."""
-    a = np.ones((side, side), np.float32)
-    on_device = jax.device_put(a)
-    jobs = {"XLA": lambda: on_device @ on_device, "NumPy": lambda: a @ a}
-    times = race(jobs, turns=5, least=0.3)
-    return 2 * side**3 / min(timing.seconds for timing in times.values())
+def large_products() -> dict[str, Any]:
+    """The machine's own rate is that of the faster of XLA and NumPy on square matrices."""
+    square = np.ones((SIDE, SIDE), np.float32)
+    arrays = {"XLA": jax.device_put(square)} | ({} if IS_GPU else {"NumPy": square})
+
+    def multiply(a: Any) -> None:
+        for _ in range(PRODUCTS):
+            jax.block_until_ready(a @ a)
+
+    return {name: partial(multiply, array) for name, array in arrays.items()}
 
 
 if __name__ == "__main__":
@@ -132,7 +144,4 @@ if __name__ == "__main__":
     names = "Network and batch", "handprop, µs per step", *peer_names(has_peers)
     print_head(*names, "First call, s (handprop, JAX)", "Peak MB")
     for shape in shapes:
-        largest, rate = compare(*shape, has_peers)
-    if has_peers:
-        best = product_rate(8192 if IS_GPU else 2048)
-        print(f"\n{largest}: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of {best / 1e9:.0f}")
+        compare(*shape, has_peers)

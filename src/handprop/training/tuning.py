@@ -22,7 +22,7 @@ KERNEL_OPTIONS = (
     ("xla_cpu_multi_thread_eigen", False),
 )
 # The parameters × batch for which each option is the faster on x86-64, the only kind measured.
-WORK_FOR = {NO_LIBRARY_FUSIONS: (400_000, 64_000_000), ONE_CORE_PASSES: (400_000, 5_000_000)}
+WORK_FOR = {NO_LIBRARY_FUSIONS: (400_000, 16_000_000), ONE_CORE_PASSES: (400_000, 5_000_000)}
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 

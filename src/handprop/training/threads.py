@@ -9,7 +9,11 @@ from typing import Any
 import jax
 
 # JAX keeps what a `with` block sets to the thread that entered it.
-SCOPED_SETTINGS = (jax.enable_x64, jax.default_device, jax.default_matmul_precision)
+SCOPED_SETTINGS: tuple[Any, ...] = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.default_matmul_precision,
+)
 
 
 def cores() -> int:

@@ -3,8 +3,12 @@
 import csv
 import datetime
 import io
+import warnings
 
 import numpy as np
+import xlsxwriter
+
+from handprop import tables
 
 NAMES = ["size", "año", "town", "joined", "bought"]
 QUICK = ["--layers", "8", "--epochs", "150", "--members", "1", "--bins", "0"]
@@ -29,6 +33,36 @@ def as_csv(rows, names=NAMES, **dialect):
         [names, *rows] if names else rows
     )
     return text.getvalue()
+
+
+def as_workbook(sheets):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        forms = {datetime.timedelta: "[h]:mm:ss", datetime.time: "hh:mm:ss"}
+        forms |= {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
+        styles = {kind: book.add_format({"num_format": form}) for kind, form in forms.items()}
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for i, row in enumerate(rows):
+                for j, cell in enumerate(row):
+                    sheet.write(i, j, cell, styles.get(type(cell)))
+    return content.getvalue()
+
+
+def fit(table, target="y", **options):
+    """A small model from the pipeline. Its warnings are left in the result's notes."""
+    small = {"layers": [16], "members": 1, "epochs": 60, "dropout": 0}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tables.TableWarning)
+        return tables.train(table, target, **small | options)
+
+
+def said(trained):
+    return "\n".join(note.text for note in trained.notes)
+
+
+def r2(answers, truth):
+    return 1 - np.mean((answers - truth) ** 2) / np.var(truth)
 
 
 def write(path, content):

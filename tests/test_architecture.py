@@ -6,18 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import handprop as hp
 
 SOURCE = Path(hp.__file__).parent
 FILES = {p.relative_to(SOURCE).as_posix(): p.read_text("utf-8") for p in SOURCE.rglob("*.py")}
 AUTODIFF = {"grad", "value_and_grad", "vjp", "jvp", "jacfwd", "jacrev", "jacobian", "hessian"}
 AUTODIFF |= {"linearize", "linear_transpose", "custom_vjp", "custom_jvp"}
-MAY_IMPORT = {
-    "core": {"core"},
-    "training": {"core", "training"},
-    "research": {"core", "research"},
-    "tables": {"core", "training", "research", "tables", "storage", "checkpoints"},
-}
+# Each part may import only those before it. The parts of `tables` have their own order.
+LAYERS = "core training research storage tables saving views demos sklearn cli __main__".split()  # noqa: SIM905
+TABLE_LAYERS = (  # noqa: SIM905
+    "notes settings statistics read cells tasks decide encode migration model score learn pipeline"
+).split()
 
 
 def test_only_the_checker_and_the_block_touch_automatic_differentiation():
@@ -31,10 +32,14 @@ def test_only_the_checker_and_the_block_touch_automatic_differentiation():
     assert users == {"core/check_gradients.py", "core/check_slopes.py", "research/block.py"}
 
 
-def test_imports_point_toward_the_core():
+@pytest.mark.parametrize(("folder", "layers"), [("", LAYERS), ("tables/", TABLE_LAYERS)])
+def test_imports_point_one_way(folder, layers):
+    package = f"handprop.{folder}".replace("/", ".")
     for name, text in FILES.items():
-        if allowed := MAY_IMPORT.get(name.split("/")[0]):
-            assert set(re.findall(r"from handprop(?:\.| import )(\w+)", text)) <= allowed, name
+        if name.startswith(folder) and name != f"{folder}__init__.py":
+            own = name.removeprefix(folder).split("/")[0].removesuffix(".py")
+            imported = set(re.findall(rf"from {re.escape(package)}(\w+)", text))
+            assert imported <= set(layers[: layers.index(own) + 1]), name
 
 
 def test_importing_loads_no_table_library_and_changes_no_setting():
@@ -43,6 +48,6 @@ import sys, jax
 before = dict(jax.config.values)
 from handprop import *
 assert {name: jax.config.values[name] for name in before} == before
-assert not {"duckdb", "pandas", "sklearn", "tqdm", "optax", "bs4", "matplotlib"} & set(sys.modules)
+assert not {"pyarrow", "pandas", "sklearn", "tqdm", "optax", "bs4", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

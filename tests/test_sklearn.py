@@ -24,7 +24,7 @@ RANDOMISED = dict.fromkeys(
     [HandpropClassifier(**SMALL), HandpropRegressor(**SMALL)],
     expected_failed_checks=lambda _: RANDOMISED,
 )
-@pytest.mark.filterwarnings("ignore:left out .* name it in types")
+@pytest.mark.filterwarnings("ignore::handprop.tables.TableWarning")
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -73,6 +73,7 @@ def test_the_networks_come_out_as_ordinary_ones(shop_file):
     np.testing.assert_allclose(mean, model.predict_proba(frame), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The model is no better")
 def test_a_grid_search_over_a_pipeline_and_changing_row_counts_compile_little(compilations):
     xs = np.random.default_rng(0).normal(size=(150, 7))
     pipeline = make_pipeline(StandardScaler(), HandpropRegressor(**SMALL))
@@ -102,20 +103,23 @@ def test_labels_keep_their_type_and_case(tmp_path):
         assert np.mean(answers == ys) > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:The model is no better")
 def test_a_column_that_is_left_out_is_announced_and_can_be_kept():
     xs = np.column_stack([np.arange(60), np.random.default_rng(0).normal(size=60)])
-    with pytest.warns(UserWarning, match="left out '1: a row id'"):
+    with pytest.warns(UserWarning, match=r"Left out '1' \(a row id\)"):
         HandpropRegressor(**SMALL).fit(xs, xs[:, 0])
     assert (
         HandpropRegressor(**SMALL, types={0: "number"}).fit(xs, xs[:, 0]).score(xs, xs[:, 0]) > 0.8
     )
 
 
+@pytest.mark.filterwarnings("ignore::handprop.tables.TableWarning")
 def test_an_array_of_numbers_gets_the_answers_that_its_cells_would():
     xs = np.random.default_rng(0).normal(size=(90, 5)) * [1, 1e9, 0, 1, 1]  # one is constant
     gaps = xs.copy()
     gaps[::7, 3] = np.nan
     model = HandpropClassifier(**SMALL).fit(gaps, xs[:, 0] > 0)
-    for rows in (xs, xs.astype(np.float32), xs.astype(int), xs * 1e200, gaps):
-        assert (model.model_.compact_numbers(rows) is None) == (rows is gaps)
+    far = xs * 1e200  # this needs a warning, so it must not take the fast path either
+    for rows in (xs, xs.astype(np.float32), xs.astype(int), far, gaps):
+        assert (model.model_.compact_numbers(rows) is None) == (rows is gaps or rows is far)
         np.testing.assert_array_equal(model.predict_proba(rows), model.predict_proba(rows.tolist()))

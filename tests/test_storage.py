@@ -8,7 +8,8 @@ import safetensors.numpy
 from helpers import KEY, assert_close, assert_same, batch, network
 
 import handprop as hp
-from handprop import model_file
+from handprop.storage import container
+from handprop.tables import TableWarning
 
 NET = network([3, 4, 2], ["gelu", "softmax"])
 
@@ -62,10 +63,10 @@ def test_any_flipped_bit_or_lost_tail_is_noticed(path):
 
 
 def test_foreign_and_newer_files_are_named_as_such(path, monkeypatch):
-    monkeypatch.setattr(model_file, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(container, "FORMAT_VERSION", 3)
     hp.save(path, NET)
     monkeypatch.undo()
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         hp.load(path)
     safetensors.numpy.save_file({"weight": np.ones(2)}, path)
     with pytest.raises(ValueError, match="not a handprop model"):
@@ -112,4 +113,23 @@ def test_version_1_files_still_load_whole():
         "town": ["GÄVLE", "Rome"],
         "joined": ["2021-03-04", ""],
     }
-    assert_close(model.predict_proba(table)[:, 1], np.array([0.98027, 0.96203]), 1e-4)
+    with pytest.warns(TableWarning, match="'town'|'joined'"):
+        assert_close(model.predict_proba(table)[:, 1], np.array([0.98027, 0.96203]), 1e-4)
+
+
+LATER_ROWS = """weight;start;town;share;member;day;seller
+70,5 kg;10:30;bern;12%;True;02/03/2020;n1
+41;6:00:30;OSLO;1;FALSE;2020-05-06;n3
+90 kg;19:30;731;55%;false;31/12/2020;nobody
+;;4.1;;;;
+"""
+
+
+def test_a_version_1_regression_reads_cells_and_answers_as_it_did(tmp_path):
+    """It learnt `0731` and `4.10` as towns, and has no floor. Version 1 gave these answers."""
+    (rows := tmp_path / "rows.csv").write_text(LATER_ROWS)
+    model = hp.load(FIXTURES / "v1-regression.safetensors")
+    hp.save(tmp_path / "again", model)
+    for each in (model, hp.load(tmp_path / "again")):
+        with pytest.warns(TableWarning):
+            assert_close(each.predict(rows), np.array([3.63653, -1.8757, 6.278965, 2.185866]), 1e-4)

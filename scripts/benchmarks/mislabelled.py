@@ -10,7 +10,7 @@ from timing import print_head, print_row
 import handprop as hp
 from handprop.research.insights import Scored
 from handprop.sklearn import HandpropClassifier
-from handprop.tables import learning
+from handprop.tables.learn import examples
 
 SHARE = 0.05
 
@@ -20,10 +20,10 @@ def rankings(name: str, seed: int) -> dict[str, list[float]]:
     classes, is_flipped = labels.max() + 1, random.random(len(labels)) < SHARE
     labels = (labels + is_flipped * random.integers(1, classes, len(labels))) % classes
 
-    folds, choose = [], learning.validation_rows
-    learning.validation_rows = lambda *args: folds.append(choose(*args)) or folds[-1]
+    folds, choose = [], examples.validation_rows
+    examples.validation_rows = lambda *args: folds.append(choose(*args)) or folds[-1]
     model = HandpropClassifier(random_state=seed).fit(frame, labels)
-    learning.validation_rows = choose
+    examples.validation_rows = choose
 
     xs = model.model_.encode(frame)
     each = [hp.per_example(net, xs, labels, loss="cross_entropy") for net in model.networks_]

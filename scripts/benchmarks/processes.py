@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 # A small launcher keeps this process's own memory out of the figure.
 LAUNCHER = """
@@ -32,10 +34,12 @@ def run(out: Path, *arguments: object) -> Cost:
 
 def write_generated(path: Path, rows: int) -> None:
     """24 numbers at full precision, 5 categories and a noisy yes-or-no target."""
-    numbers = ", ".join(f"random() AS x{i}" for i in range(24))
-    words = ", ".join(f"'level ' || floor(random() * {3 + 4 * i})::INT AS c{i}" for i in range(5))
-    score = "sin(6 * x0 * x1) + x2 - x3 + (c0 = 'level 1')::INT / 2 + random() / 2 > 1"
-    with duckdb.connect(config={"threads": 1}) as database:
-        database.execute("SELECT setseed(0)").fetchall()
-        query = f"SELECT *, {score} AS y FROM (SELECT {numbers}, {words} FROM range({rows}))"
-        database.execute(f"COPY ({query}) TO '{path}'").fetchall()
+    random = np.random.default_rng(0)
+    x = random.random((24, rows))
+    columns = {f"x{i}": values for i, values in enumerate(x)}
+    for i in range(5):
+        levels = np.array([f"level {level}" for level in range(3 + 4 * i)])
+        columns[f"c{i}"] = random.choice(levels, rows)
+    score = np.sin(6 * x[0] * x[1]) + x[2] - x[3] + (columns["c0"] == "level 1") / 2
+    columns["y"] = score + random.random(rows) / 2 > 1
+    pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))

@@ -1,4 +1,3 @@
-from .checkpoints import checkpoint
 from .core.activations import ACTIVATIONS, Activation, elementwise
 from .core.backprop import (
     Signals,
@@ -20,7 +19,8 @@ from .research.curvature import gauss_newton_diagonal, input_jacobian, kfac, ntk
 from .research.per_example import PerExample, per_example
 from .research.rules import alignment, direct_feedback_alignment, feedback_alignment, sign_symmetry
 from .research.vital_signs import gradient_sizes
-from .storage import load, save
+from .saving import load, save
+from .storage.checkpoints import checkpoint
 from .training.ensemble import fit_ensemble, stack, unstack
 from .training.fit import fit
 from .training.inference import evaluate, predict

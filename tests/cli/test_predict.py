@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from samples import NAMES, QUICK, as_csv, shop, write
 
 import handprop as hp
-from handprop.tables import reading
+from handprop.tables.read import delimited
 
 ROWS = shop()
 
@@ -39,7 +40,8 @@ def test_columns_match_by_name_and_a_row_alone_gets_the_same_answer(use, monkeyp
     shuffled = as_csv(
         [["x", *row[3::-1]] for row in ROWS], ["extra", "Joined", "TOWN ", "año", "size"]
     )
-    monkeypatch.setattr(reading, "PART_CHARACTERS", 500)
+    monkeypatch.setattr(delimited, "PART_CHARACTERS", 500)
+    monkeypatch.setattr(delimited, "HEAD_ROWS", 10)
     np.testing.assert_allclose(yes(use("predict", shuffled)), yes(whole), atol=1e-5)
     np.testing.assert_allclose(yes(use("predict", as_csv(ROWS[5:6]))), yes(whole)[5], atol=1e-5)
     assert use("predict", as_csv([])).out == "prediction,probability_no,probability_yes\n"
@@ -114,3 +116,20 @@ def test_a_file_that_is_no_table_model_is_refused(handprop, tmp_path):
     hp.save("bare", hp.from_weights([([[1]], [0])], ["relu"]))
     assert "bare weights" in handprop("predict", "bare", table).err
     assert "not a handprop model" in handprop("predict", table, "bare").err
+
+
+def test_kept_cells_are_unchanged(use):
+    cells = ['He said, "hi" there', "a\n,\nb", " padded ", 'x" ,"y', "```", "0731"]
+    rows = [[cell, *ROWS[0]] for cell in cells]
+    content = as_csv(rows, ["note", *NAMES], quoting=csv.QUOTE_ALL)
+    assert [row["note"] for row in use("predict", content, "--keep", "note").rows()] == cells
+
+
+def test_a_row_comes_out_for_each_row_that_goes_in(use, handprop, tmp_path):
+    assert len(use("predict", as_csv([ROWS[0], [""] * 5, ROWS[1]])).rows()) == 3
+
+    write(tmp_path / "one.csv", as_csv([[row[0], row[4]] for row in ROWS], ["size", "bought"]))
+    handprop("train", "one.csv", "--target", "bought", *QUICK)
+    outcome = handprop("predict", "one.safetensors", write(tmp_path / "new.csv", "size\n5\n\n16\n"))
+    assert [row["prediction"] for row in outcome.rows()][::2] == ["no", "yes"]
+    assert "empty cell where training had none in 1 row" in outcome.err

@@ -8,7 +8,7 @@ from helpers import assert_same
 from samples import NAMES, QUICK, as_csv, shop, write
 
 import handprop as hp
-from handprop.tables import checkpoint, learning
+from handprop.tables.learn import checkpoint, learning
 from handprop.training import driver
 
 SHOP = as_csv(shop())

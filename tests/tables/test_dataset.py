@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from handprop.tables.dataset import Roles, gather
-from handprop.tables.frames import Frame
-from handprop.tables.problem import pose
-from handprop.tables.recipe import Settings
-from handprop.tables.splitting import Units, held_out, validation_rows
-from handprop.tables.target import read_answers
+from handprop.tables.decide.dataset import gather
+from handprop.tables.decide.splitting import Clusters, held_out, random_stream, validation_rows
+from handprop.tables.learn.problem import Approach, prepare
+from handprop.tables.notes import Notes
+from handprop.tables.read.frames import from_memory
+from handprop.tables.settings import Settings
 
 N = 400
 RANDOM = np.random.default_rng(0)
@@ -16,17 +16,21 @@ X, Z, Y = RANDOM.normal(size=N), RANDOM.normal(size=N), np.repeat(["a", "b"], N 
 DAYS = np.datetime64("2020-01-01") + (np.arange(N) // 4).astype("timedelta64[D]")
 
 
-def dataset(columns, notes=None, **roles):
-    table = Frame({"y": Y, "x": X} | columns)
-    note = [].append if notes is None else notes.append
-    return gather(table, read_answers(table, 0, None)[0], Roles(**roles), note, 0)
+def dataset(columns, notes=None, **options):
+    table = from_memory({"y": Y, "x": X} | columns)
+    return gather(table, "y", None, Settings(**options), Notes(notes or print))
+
+
+def prepared(data, rows=None, **options):
+    rows = np.arange(N) if rows is None else rows
+    return prepare(data, rows, Settings(**options), Approach(), Notes())
 
 
 def sides(data):
     """Test rows, and each fold's validation rows among the rest."""
-    is_test = held_out(data.units, data.strata, 0.2, 0)
+    is_test = held_out(data.clusters, data.answers.values, 0.2, 0)
     rest = np.flatnonzero(~is_test)
-    folds = validation_rows(data.units.of(rest), data.strata[rest], 0.1, 3, 0)
+    folds = validation_rows(data.clusters.ids[rest], data.strata(rest), 0.1, 3, random_stream(0, 1))
     return [(np.flatnonzero(is_test), rest), *((rest[fold], rest[~fold]) for fold in folds)]
 
 
@@ -45,12 +49,21 @@ def sides(data):
         ("blank", [""] * N, "ignore empty"),
         ("doors", RANDOM.choice(["2", "3", "4", "5more"], N), "category 4 values"),
         ("store_id", RANDOM.choice(["s1", "s2", "s3"], N), "category 3 values"),
-        ("customer", RANDOM.integers(50, size=N), "ignore names the groups"),
+        ("customer", RANDOM.integers(50, size=N), "category 50 values"),
+        ("n", RANDOM.permutation(N), "ignore a row id"),
+        ("day", np.arange(N), "number "),
+        ("n", 1700 + np.arange(N), "number "),
+        (
+            "use",
+            [f"{i % 40} {'kmpl' if i % 9 else 'km/kg'}" for i in range(N)],
+            "number km/kg or kmpl",
+        ),
+        ("drive", RANDOM.choice(["2WD", "4WD"], N), "category 2 values"),
         ("gaps", np.where(X > 1, np.nan, Z), "number missing cells flagged"),
     ],
 )
 def test_what_a_column_means(name, values, decision):
-    found = pose(dataset({name: values}), np.arange(N), Settings()).schema.decisions()[1]
+    found = prepared(dataset({name: values})).schema.decisions()[1]
     assert f"{found['kind']} {found['detail']}" == decision
 
 
@@ -74,46 +87,49 @@ def test_a_type_overrides_the_decision():
     ],
 )
 def test_the_target_decides_the_task(values, classes):
-    assert read_answers(Frame({"y": values}), 0, None)[0].classes == classes
+    assert dataset({"y": values}).answers.classes == classes
 
 
 def test_rows_without_a_target_are_left_out_and_counted():
     notes = []
-    assert len(dataset({"y": np.where(np.arange(N) < 7, "NA", Y)}, notes).rows) == N - 7
-    assert notes == ["Left out 7 rows with no 'y'."]
+    assert (
+        len(dataset({"y": np.where(np.arange(N) < 7, "NA", Y)}, notes.append).answers.values)
+        == N - 7
+    )
+    assert notes[1:] == ["Left out 7 rows with no 'y'."]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_split_is_stratified_and_keeps_a_lone_member_for_training(seed):
     strata = np.repeat([0, 1, 2, 3], [300, 90, 10, 1])
-    is_test = held_out(Units(np.arange(401)), strata, 0.2, seed)
+    is_test = held_out(Clusters(np.arange(401)), strata, 0.2, seed)
     assert np.bincount(strata[is_test], minlength=4).tolist() == [60, 18, 2, 0]
 
 
 @pytest.mark.parametrize(
-    ("columns", "roles", "said"),
+    ("columns", "roles", "group_and_copies"),
     [
-        ({"patient_id": np.arange(N) // 5}, {}, "repeating id"),
-        ({"patient_id": np.arange(N) // 5}, {"types": {"patient_id": "ignore"}}, "repeating id"),
-        ({"item_id": np.arange(N) % 40, "cust": 10**17 + np.arange(N) // 5}, {}, "same 'cust'"),
-        ({"farm": np.arange(N) // 5}, {"group": "farm"}, "same 'farm'"),
+        ({"patient_id": np.arange(N) // 5}, {}, ("patient_id", 0)),
+        ({"patient_id": np.arange(N) // 5}, {"types": {"patient_id": "ignore"}}, ("patient_id", 0)),
+        ({"item_id": np.arange(N) % 40, "cust": 10**17 + np.arange(N) // 5}, {}, ("cust", 0)),
+        ({"farm": np.arange(N) // 5}, {"group": "farm"}, ("farm", 0)),
         (
             {"x": np.repeat(X[:80], 5), "z": np.repeat(Z[:80], 5), "n": np.arange(N)},
             {},
-            "320 duplicate",
+            (None, 320),
         ),
     ],
 )
-def test_rows_that_belong_together_stay_together(columns, roles, said):
-    notes = []
-    for held, rest in sides(dataset(columns, notes, **roles)):
+def test_rows_that_belong_together_stay_together(columns, roles, group_and_copies):
+    data = dataset(columns, **roles)
+    for held, rest in sides(data):
         assert len(held) > 0
         assert not set(held // 5) & set(rest // 5)
-    assert said in notes[0]
+    assert (data.group, data.copies) == group_and_copies
 
 
 def test_rows_that_coincide_by_chance_are_not_duplicates():
-    assert len(set(dataset({"x": X > 0, "z": Z > 0}).units.ids)) == N
+    assert len(set(dataset({"x": X > 0, "z": Z > 0}).clusters.ids)) == N
 
 
 @pytest.mark.parametrize(
@@ -127,40 +143,44 @@ def test_rows_that_coincide_by_chance_are_not_duplicates():
     ],
 )
 def test_a_time_split_holds_out_the_future(times, roles):
-    for held, rest in sides(dataset({"t": times}, **roles)):
-        assert times[held].min() > times[rest].max()
+    held, rest = sides(dataset({"t": times}, **roles))[0]
+    assert times[held].min() > times[rest].max()
 
 
-def test_a_forecast_sees_the_calendar_but_no_count_of_days():
-    def parts(**roles):
-        schema = pose(dataset({"t": DAYS}, **roles), np.arange(N), Settings()).schema
-        return {scale.part for scale in schema.encodings[1].scales}
-
-    assert parts(time="none") - parts() == {"value"}
-    assert "day of the week" in parts()
+@pytest.mark.parametrize(
+    ("columns", "keys"),
+    [
+        ({"t": DAYS, "shop": np.tile(list("abcd"), N // 4)}, ["shop"]),
+        ({"t": DAYS, "shop": np.arange(N) % 4, "sold": RANDOM.integers(30, size=N)}, ["shop"]),
+        ({"t": DAYS, "shop": np.arange(N) % 2, "item": np.arange(N) // 2 % 2}, ["shop", "item"]),
+        ({"t": DAYS, "kind": RANDOM.choice(list("abcdefgh"), N)}, []),
+    ],
+)
+def test_the_series_of_a_dated_table_are_found(columns, keys):
+    assert dataset(columns).timeline.keys == keys
 
 
 def test_held_out_rows_touch_nothing():
-    def posed(z, word):
+    def encoded(z, word):
         columns = {
             "z": np.where(is_held, z, Z),
             "w": np.where(is_held, word, np.where(X > 0, "p", "q")),
         }
-        problem = pose(dataset(columns), np.flatnonzero(~is_held), Settings())
+        problem = prepared(dataset(columns), np.flatnonzero(~is_held))
         return (
             problem.schema.encodings,
             problem.schema.target,
-            problem.matrix.tolist(),
-            problem.settings,
+            problem.rows.matrix.tolist(),
+            problem.recipe,
         )
 
     is_held = np.arange(N) % 5 == 0
-    assert posed(Z, "p") == posed(1e9 * Z, "new") == posed(np.nan, "")
+    assert encoded(Z, "p") == encoded(1e9 * Z, "new") == encoded(np.nan, "")
 
 
 def test_the_encoding_follows_its_formula_even_far_from_zero():
-    problem = pose(dataset({"x": 1e12 + X}), np.arange(N), Settings(bins=4))
-    inputs = np.asarray(problem.schema.expansion(problem.matrix))
+    problem = prepared(dataset({"x": 1e12 + X}), bins=4)
+    inputs = np.asarray(problem.schema.expansion(problem.rows.matrix))
     low, median, high = np.quantile(X, [0.25, 0.5, 0.75])
     s = (X - median) / (high - low)
     np.testing.assert_allclose(inputs[:, 0], s / np.sqrt(1 + (s / 3) ** 2), atol=1e-3)

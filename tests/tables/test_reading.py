@@ -1,33 +1,44 @@
 """A file as people save it reads like a clean one, or else the message names the cause."""
 
+import bz2
 import csv
+import gzip
+import io
+import lzma
 import unicodedata
+import zipfile
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from samples import NAMES, as_csv, shop, write
+from samples import NAMES, as_csv, as_workbook, shop, write
 
-from handprop.tables import reading
-from handprop.tables.columns import read_column
-from handprop.tables.dates import parse_date
-from handprop.tables.frames import Frame
-from handprop.tables.reading import Hints, read_parts, read_table
-from handprop.tables.spelling import label_key, name_key, parse_number
-from handprop.tables.values import read_numbers
+from handprop.tables.cells.columns import TrainingReader
+from handprop.tables.cells.date_spelling import split_date
+from handprop.tables.cells.labels import loose_key, number_key
+from handprop.tables.cells.numbers import split_plain
+from handprop.tables.cells.spelling import split_number
+from handprop.tables.cells.values import Conventions
+from handprop.tables.notes import Notes
+from handprop.tables.read import delimited
+from handprop.tables.read.files import read_parts, read_table
+from handprop.tables.read.frames import from_memory
+from handprop.tables.read.layout import Expected
+from handprop.tables.read.names import name_key
+from handprop.tables.settings import Settings
 
 ROWS = shop(40)
 CLEAN = as_csv(ROWS)
 
 
-def meaning(table):
-    columns = [read_column(table, i) for i in range(len(table.names))]
+def meaning(table, **options):
+    reader = TrainingReader(table, Conventions.of(Settings(**options), is_training=True))
+    columns = [reader.column(i) for i in range(len(table.names))]
     return [
         (
             c.kind,
-            [c.data.keys[i] for i in c.data.codes]
+            [loose_key(c.data.texts[i]) if i >= 0 else None for i in c.data.codes]
             if c.kind == "category"
             else str(c.data.tolist()),
         )
@@ -35,9 +46,18 @@ def meaning(table):
     ]
 
 
-def read(tmp_path, content, **hints):
-    with read_table(write(tmp_path / "it's [a] table*.csv", content), Hints(**hints)) as table:
-        return [name_key(name) for name in table.names], meaning(table)
+def read(tmp_path, content, names=(), notes=None, **options):
+    path = write(tmp_path / "it's [a] table*.csv", content)
+    table = read_table(path, Settings(**options), Expected(names), Notes(notes or print))
+    return [name_key(name) for name in table.names], meaning(table, **options)
+
+
+def zipped(**files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
 
 
 def changed(column, change, **dialect):
@@ -50,6 +70,17 @@ def decimal_commas(**dialect):
 
 
 VARIANTS = {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode("cp1252")),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(**{"shop.csv": CLEAN, "__MACOSX/._shop.csv": "junk"}),
+    "a workbook": as_workbook({"shop": [NAMES, *ROWS]}),
+    "a workbook with a title and totals": as_workbook(
+        {"empty": [], "shop": [[], ["Shop data"], [], NAMES, *ROWS, ["Total", 80000]]}
+    ),
+    "a workbook with words among its numbers": as_workbook(
+        {"shop": [NAMES, *([row[0], row[1] or "n/a", *row[2:]] for row in ROWS)]}
+    ),
     "semicolons": as_csv(ROWS, delimiter=";"),
     "tabs": as_csv(ROWS, delimiter="\t"),
     "decimal commas": decimal_commas(delimiter=";"),
@@ -66,7 +97,7 @@ VARIANTS = {
     "a space after each comma": as_csv(ROWS, delimiter="|")
     .replace("Oslo, NO", '"Oslo, NO"')
     .replace("|", ", "),
-    "empty rows": "\n\n" + CLEAN.replace("\n", "\n  \n,,,,\n\n", 5) + ",,,,\n",
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n  \n,,\n\n", 5) + ",,,,\n",
     "a title": "Shop data, 2024\nExported by: me\n\n" + CLEAN,
     "a padded title": "Shop data;;;;\n;;;;\n" + decimal_commas(delimiter=";"),
     "Excel's separator line": "sep=;\n" + as_csv(ROWS, delimiter=";"),
@@ -144,9 +175,7 @@ def test_headers(content, names, tmp_path):
 
 def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
     path, expected = write(tmp_path / "clean.csv", CLEAN), read(tmp_path, CLEAN)[1]
-    duckdb.execute(
-        f"COPY (FROM read_csv('{path}', types = {{bought: 'TEXT'}})) TO '{tmp_path}/clean.parquet'"
-    ).fetchall()
+    pl.read_csv(path, try_parse_dates=True).write_parquet(tmp_path / "clean.parquet")
     assert read(tmp_path, (tmp_path / "clean.parquet").read_bytes())[1] == expected
     frames = [
         pd.read_csv(path),
@@ -155,15 +184,20 @@ def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
         np.array(ROWS, object),
     ]
     for frame in frames:
-        assert meaning(Frame(frame)) == expected
+        assert meaning(from_memory(frame)) == expected
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "empty"),
-        (b"PK\x03\x04\x14\0\0\0", "not text"),
-        (b"PAR1 and no more", "Parquet"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
+        (b"PK\x03\x04\x14\0\0\0", "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "damaged or cut short"),
+        (b"PAR1\x15\0 and no more", "Parquet"),
+        (b"\xd0\xcf\x11\xe0 and no more", "workbook cannot be read"),
+        ('a,b\n1,"12 inch\n2,x\n3,"14 inch\n4,y\n', "line 2 opens a quote"),
+        ('a,b\n1,x\n2,"open\n3,y\n', "line 3 opens a quote"),
         (
             "Title\n\n" + CLEAN.replace(f"\n{ROWS[7][0]},", "\nten,"),
             "line 11: column 'size' holds 'ten'.*--type",
@@ -181,7 +215,7 @@ def test_parquet_and_frames_mean_the_same_as_a_file(tmp_path):
             "line 52.*'<1'",
         ),
         ("x,y\n01/02/2024,1\n03/04/2024,0\n", "line 2.*--dates"),
-        ("x,y\n13/02/2024,1\n02/13/2024,0\n", "both day-first and month-first"),
+        ("x,y\n13/02/2024,1\n02/13/2024,0\n", "line 3.*instead of a day-first date"),
         (
             "x,y\n2024-01-01,1\n2024-01-02,1\n2024-02-30,0\n",
             "line 4.*'2024-02-30' instead of a date",
@@ -196,12 +230,12 @@ def test_a_bad_or_ambiguous_file_gets_its_cause(content, message, tmp_path):
 
 
 def test_options_and_other_cells_settle_what_is_ambiguous(tmp_path):
-    def first(content, **hints):
-        return read(tmp_path, content, **hints)[1][0][1]
+    def first(content, **options):
+        return read(tmp_path, content, **options)[1][0][1]
 
     assert first('x,y\n"1,234",1\n', decimal=",") == "[1.234]"
     assert first('x,y\n"1,234",1\n', decimal=".") == first('x,y\n"1,234",0.5\n') == "[1234.0]"
-    assert first("x;y\n1.234;0,5\n") == "[1234.0]"
+    assert first("x;y\n1.234;0,5\n2;1,5\n") == "[1234.0, 2.0]"
     assert first("x;y\n" + "1;2\n" * 300 + "0,5;2\n").endswith("1.0, 0.5]")
     assert first("x,y\n01/02/1970,1\n", dates="day-first") == "[31.0]"
     assert first("x,y\n01/02/1970,1\n", dates="month-first") == "[1.0]"
@@ -221,30 +255,82 @@ def test_a_label_that_is_spelt_like_its_column_is_no_header(tmp_path):
 
 
 def test_parts_hold_the_same_rows_and_know_their_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "PART_CHARACTERS", 300)
-    rows = [[i, "two\nlines"] for i in range(100)]
-    path, numbers, places = write(tmp_path / "t.csv", as_csv(rows, NAMES[:2])), [], []
-    for table in read_parts(path, Hints(), print):
-        numbers += read_numbers(table, 0).values.tolist()
-        places.append((table.place(0), f"line {2 + 2 * int(numbers[-table.rows])}"))
-    assert numbers == list(range(100))
-    assert len(places) > 3
-    assert all(found == expected for found, expected in places)
+    monkeypatch.setattr(delimited, "PART_CHARACTERS", 300)
+    rows = [[i, "two\nlines"] for i in range(300)]
+    path = write(tmp_path / "t.csv", as_csv(rows, NAMES[:2]) + ",\n" * 1000)
+    parts = list(read_parts(path, Settings(), Expected(), Notes()))
+    assert len(parts) > 3
+    assert [text for part in parts for text in part.cells(0).shown()] == list(map(str, range(300)))
+    assert [n for part in parts for n in part.places.numbers] == list(range(2, 602, 2))
+
+
+def test_the_fast_parser_agrees_with_the_general_one():
+    random, agreed = np.random.default_rng(0), 0
+    pieces = [*"ab1", "", ",", '"', '""', " ", "\n", "é", "\\", "'"]
+    for _ in range(1500):
+        cells = ["".join(random.choice(pieces, random.integers(4))) for _ in range(6)]
+        rows = [cells[:3], cells[3:]]
+        text = as_csv(rows, None) if random.random() < 0.5 else "\n".join(map(",".join, rows))
+        lines = text.splitlines(keepends=True)
+        if fast := delimited._regular_rows(lines, ",", 3):
+            general = delimited._any_rows(lines, io.StringIO(), ",", 3, 0)
+            assert [c.to_pylist() for c in fast[0]] == [c.to_pylist() for c in general[0]], text
+            agreed += 1
+    assert agreed > 200
+
+
+def value_of(text, decimal):
+    written = split_number(text)
+    return written and written.value(decimal)
 
 
 @pytest.mark.parametrize("decimal", ".,")
-def test_duckdbs_numbers_agree_with_the_rule_for_cells(decimal, tmp_path):
-    random = np.random.default_rng(0)
+def test_arrows_numbers_agree_with_the_rule_for_one_cell(decimal):
+    random, found = np.random.default_rng(0), 0
     pieces = [*"0123456789" * 2, *"..,,+-e _$%x", "000", "inf", "nan"]
-    cells = ["".join(random.choice(pieces, random.integers(1, 7))) for _ in range(4000)]
-    path = write(
-        tmp_path / "t.csv", as_csv([[cell, 1] for cell in cells], NAMES[:2], delimiter=";")
+    for _ in range(2000):
+        cell = "".join(random.choice(pieces, random.integers(1, 7)))
+        number = split_plain(from_memory({"x": [cell]}).cells(0).text, decimal)[0][0]
+        if not np.isnan(number):
+            assert number == value_of(cell, decimal), cell
+            found += 1
+    assert found > 300
+
+
+def test_a_sheet_is_chosen_by_name_or_number(tmp_path):
+    book, said = as_workbook({"Notes": [["a", "b"], [1, 2]], "Shop": [NAMES, *ROWS]}), []
+    assert read(tmp_path, book, notes=said.append)[0] == ["a", "b"]
+    assert "--sheet chooses among 'Notes', 'Shop'" in said[0]
+    assert (
+        read(tmp_path, book, sheet="shop") == read(tmp_path, book, sheet=2) == read(tmp_path, CLEAN)
     )
-    with read_table(path, Hints(header=True, decimal=decimal)) as table:
-        found = read_numbers(table, 0).values
-    expected = np.array([parse_number(cell, decimal) for cell in cells], float)
-    np.testing.assert_array_equal(found, np.where(np.isinf(expected), np.nan, expected))
-    assert np.isfinite(found).sum() > 500
+    with pytest.raises(ValueError, match=r"no sheet 'Sales'. The sheets are 'Notes', 'Shop'"):
+        read(tmp_path, book, sheet="Sales")
+    with pytest.raises(ValueError, match="must hold one table, but it holds 'a', 'b'"):
+        read(tmp_path, zipped(a=CLEAN, b=CLEAN))
+
+
+def test_a_long_cell_and_a_header_that_looks_like_another_format_are_read(tmp_path):
+    long = "word " * 28_000 + "end"
+    assert read(tmp_path, as_csv([[1, "a"], [2, "b"], [3, long]], ["x", "y"]))[1][1][1][2] == long
+    for name in ("PAR1", "BZh9", "PK"):
+        assert read(tmp_path, f"{name},y\n1,2\n3,4\n")[0] == [name.lower(), "y"]
+
+
+def test_an_encoding_other_than_utf8_is_named_and_can_be_given(tmp_path):
+    said, russian = [], "город,y\nМосква,1\nТверь,2\n"  # noqa: RUF100
+    read(
+        tmp_path,
+        CLEAN.encode() + "9,2000,Gävle,2020-01-01,no\n".encode("cp1252"),
+        notes=said.append,
+    )
+    read(tmp_path, russian.encode("cp1251"), notes=said.append)
+    assert len(said) == 2
+    assert all("Windows-1252" in note and "--encoding" in note for note in said)
+    assert read(tmp_path, russian.encode("cp1251"), encoding="cp1251") == read(tmp_path, russian)
+    for encoding, message in (("utf-8", "not utf-8 near"), ("klingon", "unknown --encoding")):
+        with pytest.raises(ValueError, match=message):
+            read(tmp_path, russian.encode("cp1251"), encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -258,19 +344,21 @@ def test_duckdbs_numbers_agree_with_the_rule_for_cells(decimal, tmp_path):
         ("12%", ".", 12),
         ("１２", ".", 12),
         ("1,23", ".", None),
-        ("12 kg", ".", None),
-        ("10:30", ".", 10.5),
+        ("1_2", ".", None),
     ],
 )
 def test_number_spellings(text, decimal, number):
-    assert parse_number(text, decimal) == number
+    assert value_of(text, decimal) == number
 
 
-def test_times_and_labels():
-    assert parse_date("Fri, 2 Jan 1970 6:00 PM") == parse_date("1970-01-02T18:00:00+02:00") == 1.75
-    assert [parse_date(text) for text in ("Feb-70", "02/1970", "1970-02", "1st Feb 70")] == [31] * 4
-    assert [parse_date(t) for t in ("oct", "1-2", "5 may", "1.2.3", "2020.5", "1-2020-3")] == [
-        None
-    ] * 6
-    assert [label_key(text) for text in ("2.0", " None", "n/a")] == ["2", "none", None]
-    assert label_key("1234567890123456789") != label_key("1234567890123456788")
+def test_dates_and_labels():
+    def days(text):
+        written = split_date(text)
+        return [day + written.seconds / 86400 for day in set(written.days.values())]
+
+    assert days("Fri, 2 Jan 1970 6:00 PM") == days("1970-01-02T18:00:00+02:00") == [1.75]
+    assert all(days(text) == [31] for text in ("Feb-70", "02/1970", "1970-02", "1st Feb 70"))
+    assert days("1970 Q2") == days("Q2 1970") == [90]
+    assert not any(map(days, ("oct", "1-2", "5 may", "1.2.3", "2020.5", "1-2020-3")))
+    assert [loose_key(text) for text in ("2.0", " None", "4.10")] == ["2", "none", "4.10"]
+    assert number_key("1234567890123456789") != number_key("1234567890123456788")

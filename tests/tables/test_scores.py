@@ -5,14 +5,18 @@ from scipy.special import softmax
 from sklearn import metrics
 
 import handprop as hp
-from handprop.tables.objectives import calibration, on_labels
-from handprop.tables.scores import score
-from handprop.tables.target import Target
+from handprop.tables.score import scores
+from handprop.tables.tasks import Classification, Regression
+from handprop.tables.tasks.objectives import calibration, on_labels
 
 RANDOM = np.random.default_rng(0)
-TWO = Target("y", ["no", "yes"], ["no", "yes"], [0.7, 0.3], positive=1, threshold=0.35)
+TWO = Classification("y", ["no", "yes"], ["no", "yes"], [0.7, 0.3], positive=1, threshold=0.35)
 P = RANDOM.uniform(0.05, 0.95, 500).round(1).clip(0.05, 0.95)  # with ties
 LABELS, OUTPUTS = (RANDOM.uniform(size=500) < P).astype(int), np.column_stack([1 - P, P])
+
+
+def score(target, outputs, truth, clusters):
+    return scores.score(target, outputs.__getitem__, truth, clusters)
 
 
 def test_class_scores_equal_scikit_learns():
@@ -28,7 +32,7 @@ def test_class_scores_equal_scikit_learns():
 
 def test_regression_scores_equal_scikit_learns():
     truth = 1e6 + 5 * P + RANDOM.normal(size=500)
-    found = score(Target("y", centre=1e6, spread=3), 1e6 + 5 * P, truth, np.arange(500))
+    found = score(Regression("y", centre=1e6, spread=3), 1e6 + 5 * P, truth, np.arange(500))
     assert found["rmse"] == pytest.approx(metrics.root_mean_squared_error(truth, 1e6 + 5 * P))
     assert found["mae"] == pytest.approx(metrics.mean_absolute_error(truth, 1e6 + 5 * P))
     assert found["r2"] == pytest.approx(metrics.r2_score(truth, 1e6 + 5 * P))

@@ -29,6 +29,7 @@ def host(monkeypatch):
     return device
 
 
+@pytest.mark.filterwarnings("ignore:The model is no better")
 def test_small_jobs_go_to_the_cpu_unless_the_caller_has_chosen(host, monkeypatch):
     (net, xs, ys), default = problem(), jax.devices()[0]
     assert hp.fit(net, jnp.asarray(xs), ys, **SETTINGS).device == host

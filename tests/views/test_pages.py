@@ -118,7 +118,8 @@ def test_a_report_points_to_the_mislabelled_line_and_the_column_that_matters(
 def test_an_estimator_writes_the_same_report(visit, tmp_path):
     xs = np.random.default_rng(0).normal(size=(100, 2))
     ys = np.where(np.arange(100) == 37, 50, xs[:, 0])
-    HandpropRegressor(layers=[8], epochs=20, members=1).fit(xs, ys, report=tmp_path / "r.html")
+    with pytest.warns(UserWarning, match="50 at row 37"):
+        HandpropRegressor(layers=[8], epochs=20, members=1).fit(xs, ys, report=tmp_path / "r.html")
     page = visit(tmp_path / "r.html")
     assert page.locator("#suspects td").all_inner_texts()[:2] == ["row 37", "50"]
     assert page.locator("figure", has_text="Predicted against actual").count() == 1

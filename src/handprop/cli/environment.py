@@ -7,6 +7,8 @@ import re
 import jax
 import platformdirs
 
+from handprop.cli import compile_cache
+
 
 def prepare(device: str | None, command: str) -> None:
     _cache_compilations()
@@ -45,3 +47,5 @@ def _cache_compilations() -> None:
         if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            compile_cache.delete_bad_entries_when_met(folder)
+            compile_cache.delete_oldest(folder)

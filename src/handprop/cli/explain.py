@@ -5,11 +5,15 @@ from argparse import Namespace
 import jax
 import numpy as np
 
-from handprop.cli.evaluate import read_truth
 from handprop.cli.inputs import open_model
 from handprop.core.losses import LOSSES
 from handprop.core.network import from_weights
-from handprop.tables.reading import read_parts
+from handprop.tables.encode.schema import Encoded
+from handprop.tables.encode.surprises import Surprises
+from handprop.tables.notes import Notes
+from handprop.tables.read.files import read_parts
+from handprop.tables.score.held_out import read_truth
+from handprop.tables.tasks import Regression
 from handprop.views.explanation import Explanation, explain
 from handprop.views.page import expect_page_writable
 from handprop.views.text import note
@@ -44,12 +48,14 @@ def _mazur(rate: float | None) -> Explanation:
 
 
 def _of_row(options: Namespace) -> Explanation:
-    (model, hints), row, seen = open_model(options), options.row - 1, 0
-    for table in read_parts(options.file, hints, note):
+    (model, settings), row, seen = open_model(options), options.row - 1, 0
+    conventions = model.conventions(settings)
+    for table in read_parts(options.file, settings, model.expected, Notes(note)):
         if 0 <= row - seen < table.rows:
             row -= seen
-            x = model.expanded(model.compact(table).matrix[row : row + 1])[0]
-            truth, place = read_truth(model, table)[1][row : row + 1], table.place(row)
+            matrix = model.compact_table(table, conventions, Surprises())[row : row + 1]
+            truth = read_truth(model, table, conventions, Notes())[row : row + 1]
+            place = table.places.name(row)
             break
         seen += table.rows
     else:
@@ -59,10 +65,13 @@ def _of_row(options: Namespace) -> Explanation:
     target, loss = model.target, LOSSES[model.settings["loss"]]
     if np.isnan(truth[0]) or (target.classes and truth[0] < 0):
         raise ValueError(f"{place} has no {target.name!r} that the model knows, so it has no loss")
-    net, y = model.members[0], target.for_network(truth)[0]
-    if target.classes:
+    net, x = model.members[0], model.expanded(matrix)[0]
+    y = model.for_network(Encoded(matrix, truth))[0]
+    if not isinstance(target, Regression):
         answer = f"{target.classes[y]!r}, which is class {y}"
         y = y if net.sizes[-1] == 1 or loss.name == "cross_entropy" else np.eye(net.sizes[-1])[y]
+    elif model.series:
+        answer = f"{truth[0]:.12g}, which is y = {y:.4g} on the scale of its series"
     else:
         scaling = f"({truth[0]:.12g} − {target.centre:.10g}) / {target.spread:.4g}"
         answer = f"{truth[0]:.12g}, scaled to y = {scaling}"
@@ -70,6 +79,5 @@ def _of_row(options: Namespace) -> Explanation:
         f"Row {options.row} ({place}), through network 1 of the model's {len(model.members)}."
         f" The inputs are its encoded columns. Its {target.name!r} is {answer}."
     )
-    names = [name for encoding in model.used for name in encoding.input_names]
     rate = 0.01 if options.rate is None else options.rate
-    return explain(net, x, y, loss=loss, rate=rate, names=names, caption=caption)
+    return explain(net, x, y, loss=loss, rate=rate, names=model.input_names, caption=caption)

@@ -1,11 +1,12 @@
 """Where `train` writes, such that no earlier file is lost."""
 
+import itertools
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from handprop import model_file
-from handprop.storage import save
+from handprop.saving import save
+from handprop.storage.container import expect_writable
 from handprop.tables.model import TableModel
 from handprop.views.text import note
 
@@ -17,20 +18,29 @@ class Destination(NamedTuple):
     @classmethod
     def of(cls, out: str | None, source: str | None) -> "Destination":
         """Refuse now, not after training, a place that cannot or should not be written."""
-        stem = "model" if source in (None, "-") else Path(source or "").stem
-        path = Path(f"{stem}.safetensors" if out is None else out)
-        model_file.expect_writable(path)
+        name = Path("model" if source in (None, "-") else str(source))
+        if name.suffix.lower() in (".gz", ".bz2", ".xz", ".zip") and Path(name.stem).suffix:
+            name = Path(name.stem)
+        path = Path(f"{name.stem}.safetensors" if out is None else out)
+        expect_writable(path)
         return cls(path, out is not None)
 
     def _beside(self, word: str) -> Path:
         return self.path.with_name(f"{self.path.stem}.{word}{self.path.suffix}")
 
+    def _unused(self, word: str) -> Path:
+        numbered = (self._beside(f"{word}-{number}") for number in itertools.count(1))
+        return next(p for p in itertools.chain([self._beside(word)], numbered) if not p.exists())
+
     def save(self, model: TableModel) -> None:
         if self.path.exists() and not self.is_chosen:
-            note(f"Kept the earlier model as {shutil.copy2(self.path, self._beside('previous'))}.")
+            previous = self._beside("previous")
+            if previous.exists():
+                previous.rename(self._unused("previous"))
+            note(f"Kept the earlier model as {shutil.copy2(self.path, previous)}.")
         save(self.path, model)
 
     def save_unfinished(self, model: TableModel) -> Path:
-        path = self._beside("interrupted") if self.path.exists() else self.path
+        path = self._unused("interrupted") if self.path.exists() else self.path
         save(path, model)
         return path

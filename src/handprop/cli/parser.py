@@ -2,9 +2,30 @@
 
 import argparse
 import re
-from functools import partial
+from dataclasses import Field, fields
+from typing import Any, get_args
 
 import handprop
+from handprop.tables.settings import (
+    CellSettings,
+    ClassSettings,
+    ColumnSettings,
+    FileSettings,
+    NetworkSettings,
+    RunSettings,
+    choices,
+)
+
+FILE_HELP = "CSV, plain or compressed, Parquet or a workbook; - for standard input"
+
+
+class _Once(argparse.Action):
+    """For an option that names one thing, where a second would silently replace the first."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(options, self.dest)) not in (None, value):
+            parser.error(f"{flag} takes one {self.metavar}, but got both {earlier!r} and {value!r}")
+        setattr(options, self.dest, value)
 
 
 def _layers(text: str) -> tuple[int, ...]:
@@ -32,6 +53,39 @@ def _class_weight(text: str) -> tuple[str, float] | str:
         raise argparse.ArgumentTypeError(f"write balanced or CLASS=WEIGHT, not {text!r}") from None
 
 
+# Where the command's form of a setting does not follow from its name and type.
+FLAGS = {"types": ["--type"], "rate": ["--rate", "--learning-rate"]}
+FORMS: dict[str, dict[str, Any]] = {
+    "layers": {"type": _layers},
+    "types": {"type": _assignment, "action": "append"},
+    "class_weight": {"type": _class_weight, "action": "append"},
+    "ignore": {"action": "append"},
+    "missing": {"action": "append"},
+    "group": {"action": _Once},
+    "time": {"action": _Once},
+    "weight": {"action": _Once},
+    "sheet": {"action": _Once},
+}
+
+
+def _add_section(parser: argparse.ArgumentParser, section: Any) -> None:
+    group = parser.add_argument_group(section.__doc__.rstrip("."))
+    for setting in fields(section):
+        flags = FLAGS.get(setting.name, [f"--{setting.name.replace('_', '-')}"])
+        text = setting.metadata["help"]
+        group.add_argument(*flags, dest=setting.name, default=None, help=text, **_form(setting))
+
+
+def _form(setting: Field[Any]) -> dict[str, Any]:
+    if setting.type is bool:
+        return {"action": "store_true"}
+    kind, *_ = get_args(setting.type) or [setting.type]
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    form = {"metavar": setting.metadata["metavar"], "choices": choices(setting.type) or None}
+    return form | FORMS.get(setting.name, {"type": kind if kind in (int, float) else str})
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="handprop", description=handprop.__doc__)
     parser.add_argument("--version", action="version", version=f"handprop {handprop.__version__}")
@@ -52,7 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "score a model on a table that has the answers")
     for each in (predict, evaluate):
         each.add_argument("model", metavar="MODEL")
-        each.add_argument("file", metavar="FILE", help="CSV or Parquet; - for standard input")
+        each.add_argument("file", metavar="FILE", help=FILE_HELP)
         each.add_argument("--threshold", type=float, metavar="P", help="instead of the model's own")
     predict.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy it to the output"
@@ -60,7 +114,6 @@ def build_parser() -> argparse.ArgumentParser:
     for each in (train, evaluate):
         each.add_argument("--json", action="store_true", help="write the results as JSON")
     explain = command("explain", "follow one row through the forward and backward passes")
-    explain.set_defaults(threshold=None)
     explain.add_argument("model", nargs="?", metavar="MODEL", help="default: a 2-2-2 example")
     explain.add_argument("file", nargs="?", metavar="FILE")
     explain.add_argument(
@@ -70,7 +123,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--rate", type=float, help="of the one update (default: 0.01; example: 0.5)"
     )
     for each in (train, predict, evaluate, explain):
-        _add_reading(each)
+        _add_section(each, FileSettings)
+        _add_section(each, CellSettings)
 
     demo = command("demo", "run a classic demonstration")
     demo.add_argument("name", choices=["binary", "three-class"])
@@ -81,59 +135,12 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("where a file is ambiguous").add_argument
-    add("--header", action=argparse.BooleanOptionalAction, help="whether it has column names")
-    add("--decimal", choices=["point", "comma"], help="the decimal mark")
-    add(
-        "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/2024"
-    )
-
-
 def _add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", nargs="?", metavar="FILE", help="CSV or Parquet (default: generated data)")
-    add("--target", metavar="COLUMN", help="what to predict (with no header: the last column)")
-    add("--task", choices=["classify", "regress"], help="default: judged from the target")
+    add("file", nargs="?", metavar="FILE", help=f"{FILE_HELP} (default: generated data)")
+    add("--target", action=_Once, metavar="COLUMN", help="what to predict (no header: the last)")
+    add("--test", action=_Once, metavar="FILE", help="score on it, and train on all of the first")
     add("--out", metavar="MODEL", help="default: the file's name, ending in .safetensors")
     add("--report", metavar="PAGE.html", help="write a page about the run")
-    add("--seed", type=int, default=0)
-
-    add = parser.add_argument_group("held-out rows").add_argument
-    either = parser.add_mutually_exclusive_group().add_argument
-    either("--test-fraction", type=float, default=0.2, metavar="SHARE", help="default: 0.2")
-    either("--test", metavar="FILE", help="score on this file, and train on all of the first")
-    add("--group", metavar="COLUMN", help="keep rows that share it on one side, or none")
-    add("--time", metavar="COLUMN", help="hold out the latest rows by it, or none")
-
-    add = parser.add_argument_group("columns and classes").add_argument
-    repeated = partial(add, action="append", default=[])
-    repeated(
-        "--type", type=_assignment, metavar="COLUMN=TYPE", help="number, category, date or ignore"
-    )
-    repeated("--ignore", metavar="COLUMN", help="leave it out")
-    add("--weight", metavar="COLUMN", help="how much each row counts")
-    repeated("--class-weight", type=_class_weight, metavar="CLASS=WEIGHT", help="or balanced")
-    add("--exact-labels", action="store_true", help="classes as written: a is not A, and NA is one")
-    add("--threshold", type=float, metavar="P", help="answer positive from this probability up")
-    add("--positive", metavar="CLASS", help="default: yes, true, 1, or else the rarer of two")
-
-    add = parser.add_argument_group(
-        "the model (each default suits the table, and is printed)"
-    ).add_argument
-    add("--layers", type=_layers, metavar="N,N", help="hidden layer sizes, or none")
-    add("--activation", metavar="NAME", help="relu, gelu, silu, tanh, sigmoid, ...")
-    add("--loss", choices=["squared_error", "cross_entropy", "binary_cross_entropy"])
-    add("--optimizer", choices=["adamw", "adam", "sgd"])
-    add("--rate", "--learning-rate", type=float, help="the peak learning rate")
-    add("--momentum", type=float, help="SGD's momentum, or Adam's first beta")
-    add("--schedule", choices=["cosine", "constant"])
-    add("--batch-size", type=int, metavar="N")
-    add("--epochs", type=int, metavar="N")
-    add("--dropout", type=float, metavar="SHARE")
-    add("--weight-decay", type=float, metavar="X")
-    add("--label-smoothing", type=float, metavar="SHARE")
-    add("--members", type=int, metavar="N", help="how many networks are averaged")
-    add("--bins", type=int, metavar="N", help="of each number's encoding; 0 for none")
-    add("--scaling", choices=["robust", "standard"])
-    add("--validation-fraction", type=float, metavar="SHARE", help="0 keeps the last weights")
+    for section in (RunSettings, ColumnSettings, ClassSettings, NetworkSettings):
+        _add_section(parser, section)

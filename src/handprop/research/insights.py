@@ -54,12 +54,13 @@ class Subject(NamedTuple):
     histories: list[dict[str, Any]]  # for each network; "epoch" numbers the entries
     kept: list[int | None]
     training: Scored
+    suspected: Scored  # the training rows, and then any that were left out for a wild target
     test: Scored | None
     predict: Callable[[np.ndarray], np.ndarray]
     columns: list[str]
     slot_owners: np.ndarray  # for each entry of a row, its column
     axes: list[Axis]  # if two numbers are all the input
-    place: Callable[[int], str]  # of a training row
+    place: Callable[[int], str]  # of a suspected row
     net: Network  # the first, with what it takes:
     loss: Loss
     for_net: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from training rows' numbers

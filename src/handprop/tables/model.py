@@ -1,5 +1,6 @@
 """A trained table model: every decision about the columns, and a stack of ordinary networks."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
 from typing import Any
@@ -10,91 +11,131 @@ import numpy as np
 from jax import Array
 
 from handprop.core.batch import batch_forward
-from handprop.core.losses import Loss, squared_error
+from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.tables.encoding import Encoding, Expansion
-from handprop.tables.frames import Frame
-from handprop.tables.objectives import on_labels
-from handprop.tables.schema import Schema
-from handprop.tables.target import Target
+from handprop.tables.encode.encoding import Encoding
+from handprop.tables.encode.expansion import Expansion
+from handprop.tables.encode.schema import Schema
+from handprop.tables.encode.series_scales import SeriesScales
+from handprop.tables.encode.surprises import Surprises
+from handprop.tables.notes import Notes, raise_warnings
+from handprop.tables.read.files import read_table
+from handprop.tables.settings import Settings
+from handprop.tables.tasks import TASKS, Target
 from handprop.training.blocks import block_size, in_blocks
 from handprop.training.devices import beside
 from handprop.training.ensemble import unstack
 
+MOST_OUTPUTS = 2**21  # rows × classes that are held at once, where all are not needed
+
 
 @dataclass(frozen=True, repr=False)
 class TableModel(Schema):
+    """What `train` makes and `handprop.load` returns.
+
+    Its methods take a frame, an array, a file's path, a dict of columns, one record as a dict, or
+    a list of records. `options` are `decimal`, `dates`, `missing`, `header`, `encoding` and
+    `sheet`. Cells unlike those of training raise a `TableWarning` that names their column.
+    """
+
     networks: Network  # a stack
     settings: dict[str, Any]
-    revisions: dict[str, Any]  # to those settings, for the members after the scouts
+    revisions: dict[str, Any]  # to those settings, for the networks after the first two
 
     def __repr__(self) -> str:
         members, sizes = len(self.networks.layers[0].bias), self.networks.sizes
         return f"TableModel({self.target.task} {self.target.name!r}, {members} networks of {sizes})"
 
-    def describe(self) -> dict[str, Any]:
-        """Everything but the networks, as JSON values."""
-        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "networks"}
-        return plain | {"encodings": [*map(asdict, self.encodings)], "target": asdict(self.target)}
+    def predict(self, data: Any, **options: Any) -> np.ndarray:
+        """A class or a number for each row."""
+        return self.answers(self.read(data, options))
 
-    @classmethod
-    def from_description(cls, description: dict[str, Any], networks: Network) -> "TableModel":
-        encodings = [*map(Encoding.from_description, description["encodings"])]
-        parts: dict[str, Any] = {"encodings": encodings, "target": Target(**description["target"])}
-        return cls(**description | parts, networks=networks)
+    def predict_proba(self, data: Any, **options: Any) -> np.ndarray:
+        """[rows, classes], in the order of `target.classes`."""
+        if not self.target.classes:
+            raise ValueError("a regression has no probabilities")
+        return self.outputs(self.read(data, options))
+
+    def encode(self, data: Any, **options: Any) -> np.ndarray:
+        """The rows as the networks take them, for use with the whole library."""
+        return self.expanded(self.read(data, options))
+
+    def decode(self, outputs: Any, data: Any, **options: Any) -> np.ndarray:
+        """A regression's answers, from its networks' outputs for `encode(data)`."""
+        if self.target.classes:
+            raise ValueError("a classifier's networks give probabilities, which need no decoding")
+        return self.from_network(np.ravel(outputs).astype(float), self.read(data, options))
 
     @cached_property
     def members(self) -> list[Network]:
         return unstack(self.networks)
 
-    def encode(self, data: Any) -> np.ndarray:
-        """A frame's or array's rows as the networks take them, for use with the whole library."""
-        return self.expanded(self._matrix(data))
+    @property
+    def loss(self) -> Loss:
+        """The loss of the networks' outputs for `for_network`, without smoothing."""
+        return self.target.loss(self.settings["loss"])
+
+    def read(self, data: Any, options: dict[str, Any], depth: int = 2) -> np.ndarray:
+        """The compact rows. `depth` counts the calls from the user's code, for warnings."""
+        if not options.get("missing") and (matrix := self.compact_numbers(data)) is not None:
+            return matrix
+        settings, notes, surprises = Settings(**options), Notes(), Surprises()
+        settings.expect_known_words()
+        table = read_table(data, settings, self.expected, notes)
+        matrix = self.compact_table(table, self.conventions(settings), surprises)
+        raise_warnings([*notes, *surprises.notes()], depth)
+        return matrix
 
     def expanded(self, matrix: np.ndarray) -> np.ndarray:
         return expand(self.expansion, matrix)
 
-    @property
-    def loss(self) -> Loss:
-        """The loss of the networks' outputs for `target.for_network`, without smoothing."""
-        return on_labels(self.settings["loss"], 0.0) if self.target.classes else squared_error
-
-    def predict_proba(self, data: Any) -> np.ndarray:
-        """[rows, classes], in the order of `target.classes`."""
-        if not self.target.classes:
-            raise ValueError("a regression has no probabilities")
-        return self.outputs(self._matrix(data))
-
-    def predict(self, data: Any) -> np.ndarray:
-        """A class or a number for each row of a frame or array."""
-        outputs = self.outputs(self._matrix(data))
-        return (
-            np.array(self.target.classes)[self.target.decide(outputs)]
-            if self.target.classes
-            else outputs
-        )
-
-    def _matrix(self, data: Any) -> np.ndarray:
-        plain = self.compact_numbers(data)
-        return self.compact(Frame(data, self.conventions())).matrix if plain is None else plain
+    def answers(self, matrix: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(self.target, len(matrix))
+        return np.concatenate([self.target.answers(self.outputs(matrix[b])) for b in blocks])
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
-        """The members' mean: probabilities [rows, classes], or numbers in the target's units."""
-        target, (nets, expansion) = self.target, self._on_device
+        """For compact rows: probabilities [rows, classes], or numbers in the target's units."""
+        classes, (nets, expansion) = len(self.target.classes), self._on_device
         if len(matrix) == 0:
-            return np.zeros((0, len(target.classes)) if target.classes else 0)
-        answer = partial(_mean_answer, nets, expansion, bool(target.classes))
+            return np.zeros((0, classes) if classes else 0)
+        answer = partial(_mean_answer, nets, expansion, bool(classes))
         with beside(nets), jax.enable_x64(True):
             mean = np.require(in_blocks(answer, block_size(nets, len(matrix)), matrix), None, "W")
-        return mean if target.classes else target.centre + target.spread * mean
+        return self.from_network(mean, matrix)
 
     @cached_property
     def _on_device(self) -> tuple[Network, Expansion]:
         with beside(self.networks), jax.ensure_compile_time_eval():  # a tracer must not be kept
             return jax.device_put((self.networks, self.expansion))
 
+    def describe(self) -> dict[str, Any]:
+        """Everything but the networks, as JSON values."""
+        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "networks"}
+        return plain | {
+            "encodings": [asdict(encoding) for encoding in self.encodings],
+            "task": self.target.task,
+            "target": asdict(self.target),
+            "series": self.series and asdict(self.series),
+        }
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any], networks: Network) -> "TableModel":
+        parts: dict[str, Any] = dict(description, networks=networks)
+        parts["encodings"] = [Encoding.from_description(each) for each in parts["encodings"]]
+        parts["target"] = TASKS[parts.pop("task")].from_description(parts["target"])
+        parts["series"] = parts["series"] and SeriesScales(**parts["series"])
+        return cls(**parts)
+
+
+def row_blocks(target: Target, rows: int) -> Iterator[slice]:
+    """Slices whose outputs fit in memory, however many classes there are. There is at least one."""
+    size = MOST_OUTPUTS // max(1, len(target.classes))
+    return (slice(start, start + size) for start in range(0, max(1, rows), size))
+
 
 def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
+    if len(matrix) == 0:
+        return np.zeros((0, expansion.width), np.float32)
     return np.asarray(in_blocks(partial(_expand, expansion), 256, matrix))
 
 

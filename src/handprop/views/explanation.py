@@ -17,7 +17,7 @@ from handprop.core.batch import checked_batch
 from handprop.core.checks import as_setting, expect_count
 from handprop.core.losses import Loss, cross_entropy
 from handprop.core.network import Network
-from handprop.model_file import StrPath
+from handprop.storage.container import StrPath
 from handprop.views.arithmetic import Arithmetic
 from handprop.views.diagram import diagram
 from handprop.views.page import write_page

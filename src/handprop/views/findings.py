@@ -6,7 +6,7 @@ import numpy as np
 
 from handprop.core.network import RECTIFIERS
 from handprop.research.insights import Subject
-from handprop.tables.scores import suggests_overfitting
+from handprop.tables.score.scores import suggests_overfitting
 
 FEWEST_EPOCHS = 4  # to read a curve
 Finding = str | None  # a sentence; "" if all is well; None if the run cannot tell

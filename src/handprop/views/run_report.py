@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from handprop.model_file import StrPath
 from handprop.research import insights
 from handprop.research.insights import Scored, Subject
+from handprop.storage.container import StrPath
 from handprop.views import charts
 from handprop.views.findings import findings, flat_word
 from handprop.views.page import write_page
@@ -18,9 +18,11 @@ from handprop.views.text import plain
 MOST_CLASSES, MOST_SUSPECTS = 26, 20
 
 
-def write_report(path: StrPath, subject: Subject, scores: dict[str, Any]) -> None:
+def write_report(
+    path: StrPath, subject: Subject, scores: dict[str, Any], warnings: Sequence[str] = ()
+) -> None:
     flat, rises = insights.flat_units_and_importance(subject)
-    problems = findings(subject, flat, scores)
+    problems = [*warnings, *findings(subject, flat, scores)]
     rows = "test rows" if subject.test else "training rows"
     measure = "log loss" if subject.classes else "absolute error"
     sections = [
@@ -138,7 +140,7 @@ def _health(subject: Subject, flat: list[Any]) -> str:
 
 
 def _suspects(subject: Subject) -> str:
-    training, classes, rows = subject.training, subject.classes, []
+    training, classes, rows = subject.suspected, subject.classes, []
     digits = 4 + int(np.log10(1 + abs(training.truth.mean()) / (training.truth.std() or 1)))
     for row in insights.suspects(training, MOST_SUSPECTS):
         truth, output = training.truth[row], training.outputs[row]

@@ -96,8 +96,9 @@ def scores_text(sets: dict[str, dict[str, Any]]) -> str:
             interval = " to ".join(_number(key, end) for end in ends)
             values = (_number(key, scores[key]) for scores in sets.values())
             rows.append([name, *values, interval, _number(key, last["baseline"][key])])
-    answer = "the commonest class" if "classes" in last else "the mean"
-    parts = [grid(rows), f"The baseline always answers with {answer} of the training rows."]
+    parts = [grid(rows), plain(f"The baseline always answers with {last['baseline']['answer']}.")]
+    if "unit" in last:
+        parts[-1] += plain(f"\nThe errors and answers are in {last['unit']}.")
     if "classes" in last:
         parts.append(_classes_text(last["classes"]))
     if "positive" in last:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 
 _NUMBER = re.compile(r"[+-]?[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -22,6 +23,10 @@ def spreadsheet_cell(text: str) -> str:
         text.strip()
     )
     return f"'{text}" if is_formula else text
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(plain(text), 100, break_long_words=False, break_on_hyphens=False)
 
 
 def note(message: str) -> None:

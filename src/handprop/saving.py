@@ -1,0 +1,52 @@
+"""`save` and `load`, for networks, training states and table models. Loading runs no code."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from handprop.core.network import Network
+from handprop.storage import container
+from handprop.storage.container import Contents, StrPath
+from handprop.storage.networks import OwnActivations, pack, unpack
+from handprop.training.step import TrainState
+
+if TYPE_CHECKING:
+    from handprop.tables.model import TableModel
+
+
+def save(path: StrPath, model: "Network | TrainState | TableModel") -> None:
+    """Write a network, a stack, a training state or a table model to one safetensors file.
+
+    The file appears whole or not at all. A user-made activation is saved by name.
+    """
+    if isinstance(model, Network | TrainState):
+        contents = pack(model)
+    elif hasattr(model, "describe") and hasattr(model, "networks"):
+        description, arrays, _ = pack(model.networks)
+        # An array, because the columns' values can outgrow the limit on a safetensors header.
+        table = np.frombuffer(json.dumps(model.describe()).encode(), np.uint8)
+        contents = Contents(description | {"kind": "table model"}, arrays | {"table": table})
+    else:
+        raise TypeError(
+            "save takes a path and then a network, a training state or a table model (of a result,"
+            f" its .network or .state), not {type(model).__name__}"
+        )
+    container.write(path, contents)
+
+
+def load(path: StrPath, activations: OwnActivations = ()) -> Any:
+    """Read what `save` wrote. Hand back any user-made activations, in a list or by name."""
+    contents = container.read(path)
+    if contents.description["kind"] != "table model":
+        return unpack(contents, path, activations)
+
+    # Imported here, so that `import handprop` loads no table library.
+    from handprop.tables.migration import from_version_1
+    from handprop.tables.model import TableModel
+
+    if contents.version == 1:
+        table = from_version_1(contents.description["table"])
+    else:
+        table = json.loads(contents.arrays.pop("table").tobytes())
+    return TableModel.from_description(table, unpack(contents, path, activations))

@@ -1,0 +1,6 @@
+from .model import TableModel
+from .notes import Note, TableWarning
+from .pipeline import TrainedTable, train
+from .settings import Settings
+
+__all__ = ["Note", "Settings", "TableModel", "TableWarning", "TrainedTable", "train"]

@@ -1,0 +1,1 @@
+"""What each column and row is for, and which rows are held out."""

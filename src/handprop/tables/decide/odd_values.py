@@ -1,0 +1,74 @@
+"""Numbers that may not be what they seem: a wild target, or a code for "missing"."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from handprop.tables.cells.columns import Column
+from handprop.tables.notes import Notes, counted, listed, some
+from handprop.tables.read.table import Places
+
+WILD = 10  # times as far from the median as any ordinary value
+
+
+def wild_rows(values: np.ndarray) -> np.ndarray:
+    """The few rows beyond a wide gap. A long tail has no such gap, and stays."""
+    if len(values) < 20:
+        return np.zeros(0, int)
+    distances = np.abs(values / 2 - np.median(values) / 2)  # halved, so that none overflows
+    order = np.argsort(-distances, kind="stable")[: 1 + max(2, len(values) // 100)]
+    furthest = distances[order]
+    gaps = np.flatnonzero((furthest[:-1] / WILD > furthest[1:]) & (furthest[1:] > 0))
+    if not len(gaps):
+        return np.zeros(0, int)
+    wild = order[: gaps[-1] + 1]
+    # If the rest hardly vary, as where most claims are nil, the large values are the signal.
+    is_varied = np.mean(distances > 1e-9 * furthest[0]) > 0.25 or np.median(distances) > 1e-9
+    return np.sort(wild) if is_varied else np.zeros(0, int)
+
+
+def name_cells(values: np.ndarray, rows: np.ndarray, places: Places) -> str:
+    return listed([f"{values[row]:.12g} at {places.name(row)}" for row in rows], 3)
+
+
+def missing_code(values: np.ndarray, is_target: bool = False) -> float | None:
+    """A value that repeats at one end of the column, and stands apart from the others."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 12:
+        return None
+    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])):
+        code = float(distinct[end])
+        if code == 0 or counts[end] < max(3, len(values) / 500):
+            continue
+        gap, reach = np.abs(rest / 2 - code / 2).min(), rest[-1] / 2 - rest[0] / 2
+        is_only_negative = code < 0 <= rest[0] and (code <= -9 or (is_target and code == -1))
+        is_nines = f"{abs(code):g}".replace(".", "").strip("9") == "" and abs(code) > 9
+        if gap > reach or is_only_negative or (is_nines and gap > reach / 4):
+            return code
+    return None
+
+
+def note_missing_codes(target: Column | None, features: Sequence[Column], notes: Notes) -> str:
+    """Name any such values. Gives the target's, as a likely cause of a poor score, or ''."""
+    columns: dict[float, list[str]] = {}
+    for column in features:
+        if column.kind == "number" and (code := missing_code(column.present)):
+            columns.setdefault(code, []).append(column.name)
+    cause = ""
+    if target and (code := missing_code(target.present, is_target=True)):
+        rows, others = np.count_nonzero(target.present == code), columns.pop(code, [])
+        also = f", as it does in {counted(len(others), 'other column')}" if others else ""
+        cause = (
+            f"{target.name!r} is {code:.12g} in {counted(rows, 'row')}, which stands far from its"
+            f" other values{also}. If that means no value, give --missing {code:.12g}."
+        )
+        notes.warn(cause)
+    if columns:
+        places = listed(
+            [f"{code:.12g} in {some(names, 3)}" for code, names in columns.items()], 3, "; "
+        )
+        notes.say(
+            f"A repeated value stands far from the others: {places}. If it means no value, give"
+            f" --missing {next(iter(columns)):.12g}."
+        )
+    return cause

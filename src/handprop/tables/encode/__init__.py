@@ -1,0 +1,1 @@
+"""From columns to network inputs, and from network outputs to answers."""

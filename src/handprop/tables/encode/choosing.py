@@ -1,0 +1,155 @@
+"""Choose each column's encoding. The columns given here hold training rows alone."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from handprop.tables.cells.columns import Column, is_named_like_id
+from handprop.tables.cells.labels import Labels
+from handprop.tables.cells.numbers import NumberFormat
+from handprop.tables.decide.evidence import Evidence, merge_spellings
+from handprop.tables.decide.ids import is_row_id
+from handprop.tables.encode.encoding import Encoding, Scale, number_parts, scaled, words_in
+from handprop.tables.notes import Notes, listed
+from handprop.tables.statistics import mean_and_deviation
+
+MOST_LEVELS, MOST_WORDS = 256, 512
+LONGEST_RARE = 100  # characters; a longer value is not kept unless it has an input
+SAMPLE_ROWS = 100_000  # enough for quantiles
+ROW_ID, ID, FREE_TEXT = "a row id", "an id", "free text or an id"
+GUESSES = (ROW_ID, ID, FREE_TEXT)  # the reasons to leave a column out that could be mistaken
+
+
+def choose_encodings(
+    evidence: Evidence, roles: Collection[str | None], bins: int, is_robust: bool, notes: Notes
+) -> list[Encoding]:
+    """`roles` are the columns that name a group, a series or the time. Those always stay."""
+    encodings, merges = [], []
+    for column in evidence.features:
+        has_role = column.name in roles
+        if not has_role and column.is_scattered:
+            reason = ID if is_named_like_id(column.name) else FREE_TEXT
+            encodings.append(Encoding(column.name, "ignore", reason))
+        elif isinstance(column.data, Labels):
+            merged, spellings = merge_spellings(column, evidence)
+            merges += [f"{spelled} in {column.name!r}" for spelled in spellings]
+            encodings.append(_levels(merged, is_id=has_role or is_named_like_id(column.name)))
+        elif not has_role and is_row_id(column, evidence):
+            encodings.append(Encoding(column.name, "ignore", ROW_ID))
+        else:
+            encodings.append(_numbers(column, bins, is_robust))
+    if merges:
+        notes.say(f"Taking as one value: {listed(merges, separator='; ')}.")
+    if all(encoding.kind == "ignore" for encoding in encodings):
+        return _last_resort(encodings, evidence.features, bins, is_robust)
+    return encodings
+
+
+def _last_resort(
+    encodings: list[Encoding], columns: Sequence[Column], bins: int, is_robust: bool
+) -> list[Encoding]:
+    """With nothing else to learn from, a counter is the x of y = f(x), and a text has its words."""
+    kept = []
+    for encoding, column in zip(encodings, columns, strict=True):
+        if encoding.reason == ROW_ID:
+            kept.append(_numbers(column, bins, is_robust))
+        elif encoding.reason == FREE_TEXT and (words := _commonest_words(column)):
+            kept.append(Encoding(column.name, "text", words=words))
+        else:
+            kept.append(encoding)
+    return kept
+
+
+def _commonest_words(column: Column) -> list[str]:
+    assert isinstance(column.data, Labels)
+    texts = [column.data.texts[code] for code in np.flatnonzero(column.data.counts)]
+    counts = Counter(word for text in texts for word in sorted(words_in(text)))
+    return [word for word, count in counts.most_common(MOST_WORDS) if 5 <= count < len(texts)]
+
+
+def _levels(column: Column, is_id: bool) -> Encoding:
+    """A value seen in one row teaches nothing, and could identify that row. It is not kept."""
+    labels = column.data
+    assert isinstance(labels, Labels)
+    counts, has_missing = labels.counts, bool(np.any(labels.codes < 0))
+    seen = np.count_nonzero(counts)
+    if seen + has_missing < 2:
+        return Encoding(column.name, "ignore", "constant" if seen else "empty")
+    if counts.max() < 2 and not has_missing:
+        return Encoding(column.name, "ignore", ID if is_id else FREE_TEXT)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    is_level = np.zeros(len(counts), bool)
+    is_level[commonest] = counts[commonest] >= 2
+    rare = [labels.texts[code] for code in np.flatnonzero(~is_level & (counts >= 2))]
+    return Encoding(
+        column.name,
+        "category",
+        levels=[labels.texts[code] for code in np.flatnonzero(is_level)],
+        rare=[text for text in rare if len(text) <= LONGEST_RARE],
+        has_other=bool(seen > is_level.sum() and not is_id),  # an unknown id sets no input
+        has_missing=has_missing,
+        is_id=is_id,
+    )
+
+
+def _numbers(column: Column, bins: int, is_robust: bool) -> Encoding:
+    present = column.present
+    has_missing = len(present) < len(column.identities)
+    if len(present) == 0:
+        return Encoding(column.name, "ignore", "empty")
+    scales = [
+        _scale(part, x, 0 if "year" in part or "month" in part else bins, is_robust)
+        for part, x in number_parts(column.kind, present).items()
+        if x.min() < x.max()
+    ]
+    units = []
+    if isinstance(column.form, NumberFormat) and column.form.flags_units:
+        units = column.form.units
+    if not (scales or has_missing or units):
+        return Encoding(column.name, "ignore", "constant")
+    return Encoding(
+        column.name,
+        column.kind,
+        form=column.form,
+        is_lenient=column.is_forced,
+        scales=scales,
+        levels=units,
+        has_missing=has_missing,
+    )
+
+
+def _scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> Scale:
+    low, high = float(values.min()), float(values.max())
+    sample = _without_residue(np.sort(values[:: 1 + len(values) // SAMPLE_ROWS]))
+    if is_robust:
+        lower, centre, upper = np.quantile(sample, [0.25, 0.5, 0.75])
+        # A column that is mostly one value has little or no range between its quartiles.
+        spread = upper - lower or high / 2 - low / 2
+    else:
+        centre, spread = mean_and_deviation(values)
+    sample = scaled(sample, centre, spread)
+    edges = sample[np.linspace(0, len(sample) - 1, bins + 1).round().astype(int)]
+    edges = np.unique(edges.astype(np.float32)).astype(float)
+    if len(edges) < 3:  # one bin would only repeat the number
+        edges = edges[:0]
+    means = np.clip((sample[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
+    return Scale(part, float(centre), float(spread), low, high, edges.tolist(), means.tolist())
+
+
+def _without_residue(sample: np.ndarray) -> np.ndarray:
+    """Sorted numbers, with those that differ only by rounding residue made equal.
+
+    Residue lies around zero or the median. It is tiny, and a wide gap parts it from real values.
+    """
+    for centre in (0.0, sample[len(sample) // 2]):
+        distances = np.abs(sample / 2 - centre / 2)  # halved, so that none overflows
+        tiny = max(1e-5, 1e-13 * abs(centre))
+        if not np.any((distances > 0) & (distances < tiny)):
+            continue
+        steps = np.unique(distances[distances > 0])
+        is_edge = (steps[:-1] < tiny) & (steps[:-1] < 1e-4 * steps[1:])
+        is_edge[-1:] &= steps[-2:-1] < 1e-12  # one value alone beyond the gap may be a wild one
+        if is_edge.any():
+            sample = np.where(distances <= steps[:-1][is_edge].max(), centre, sample)
+    return sample

@@ -1,0 +1,182 @@
+"""All that a model holds about one column, and how it reduces the column to a few numbers."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from handprop.tables.cells.columns import Column, Format, read_values
+from handprop.tables.cells.dates import DateFormat
+from handprop.tables.cells.labels import UNKNOWN, Labels, Vocabulary, read_labels
+from handprop.tables.cells.numbers import NumberFormat
+from handprop.tables.cells.values import Conventions
+from handprop.tables.encode.surprises import EMPTY, FAR, UNSEEN, Surprises
+from handprop.tables.notes import counted
+from handprop.tables.read.names import fold
+from handprop.tables.read.table import Cells
+
+LARGEST = 1e6  # scaled numbers are capped here, so that float32 cannot overflow
+MISSING, OTHER = -1, UNKNOWN  # codes beside those of the levels
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How one number enters: as s = (x − centre)/spread, and as its progress through each bin."""
+
+    part: str  # "value", or the part of a date
+    centre: float
+    spread: float
+    low: float
+    high: float
+    edges: list[float]  # in units of s
+    means: list[float]  # each bin's mean input, which is subtracted
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """A number outside these is further from the training range than that range is wide."""
+        width = self.high - self.low
+        return self.low - width, self.high + width
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A column's entries in a compact row are its scaled numbers, its words, and then one code."""
+
+    name: str
+    kind: str  # "number", "date", "category", "text" or "ignore"
+    reason: str = ""  # why it is ignored
+    form: Format | None = None
+    is_lenient: bool = False  # stray cells count as missing
+    scales: list[Scale] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    levels: list[str] = field(default_factory=list)  # categories or units; each has an input
+    rare: list[str] = field(default_factory=list)  # known, but with no input of their own
+    has_other: bool = False  # whether those and unknown values share an input
+    has_missing: bool = False
+    is_id: bool = False  # training hides it on some rows, to learn an answer for new ids
+
+    @classmethod
+    def from_description(cls, fields: dict[str, Any]) -> "Encoding":
+        form = fields["form"]
+        if form is not None:
+            is_date = fields["kind"] == "date"
+            form = DateFormat(**form) if is_date else NumberFormat.from_description(form)
+        scales = [Scale(**scale) for scale in fields["scales"]]
+        return replace(cls(**fields), form=form, scales=scales)
+
+    @property
+    def detail(self) -> str:
+        """For the table of columns."""
+        parts = [self.reason, self.form.detail if self.form else ""]
+        if self.kind == "category":
+            parts = [counted(len(self.levels), "value")]
+            if self.rare or self.has_other:
+                parts[0] += " and rarer ones"
+        if self.words:
+            parts = [f"the {len(self.words)} commonest words"]
+        if self.has_missing:
+            parts.append("missing cells flagged")
+        return ", ".join(filter(None, parts))
+
+    @property
+    def codes(self) -> list[int]:
+        """The values of the column's code that each have a one-hot input."""
+        flags = {OTHER: self.has_other, MISSING: self.has_missing}
+        return [*range(len(self.levels)), *(code for code in flags if flags[code])]
+
+    @property
+    def entries(self) -> int:
+        return len(self.scales) + len(self.words) + bool(self.codes)
+
+    @property
+    def input_names(self) -> list[str]:
+        names = []
+        for scale in self.scales:
+            name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
+            edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
+            names += [name, *(f"{name}: {a} to {b}" for a, b in pairwise(edges))]
+        coded = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
+        values = [*self.words, *(coded[code] for code in self.codes)]
+        return names + [f"{self.name}: {value}" for value in values]
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.levels + self.rare)
+
+    def read(self, cells: Cells, conventions: Conventions) -> Column:
+        """Read a later table's column as the training column was read."""
+        if self.form is None:
+            return Column(self.name, "category", read_labels(cells, conventions))
+        read = read_values(cells, self.form, conventions)
+        if not self.is_lenient:
+            read.expect_no_strays(cells, self.form.wanted, self.form.advice)
+        return Column(self.name, self.kind, read.values, self.form, read.units)
+
+    def identities(self, column: Column) -> np.ndarray:
+        """A number for each row's value, which is the same in any table."""
+        data = column.data
+        return self._vocabulary.codes(data) if isinstance(data, Labels) else data
+
+    def compact(self, column: Column, surprises: Surprises) -> list[np.ndarray]:
+        """The column's entries. Cells unlike those of training are counted in `surprises`."""
+        data = column.data
+        if isinstance(data, Labels) and self.words:
+            return list(self._word_flags(data).T)
+        if isinstance(data, Labels):
+            codes = self._vocabulary.codes(data)
+            if np.any(is_unseen := codes == UNKNOWN):
+                surprises.add(UNSEEN, self.name, is_unseen, data.texts[data.codes[is_unseen][0]])
+            entries, is_missing = [np.where(codes < len(self.levels), codes, OTHER)], codes == -1
+        else:
+            entries, is_missing = self._numbers(data, surprises), np.isnan(data)
+            if self.levels and column.units is not None:
+                entries.append(np.where((column.units < 0) & ~is_missing, OTHER, column.units))
+            elif self.has_missing:
+                entries.append(np.where(is_missing, MISSING, 0))
+        if not self.has_missing and is_missing.any():
+            surprises.add(EMPTY, self.name, is_missing)
+        return entries
+
+    def _numbers(self, values: np.ndarray, surprises: Surprises) -> list[np.ndarray]:
+        parts, entries = number_parts(self.kind, values), []
+        for scale in self.scales:
+            x, (low, high) = parts[scale.part], scale.bounds
+            entries.append(np.where(np.isnan(x), 0, scaled(x, scale.centre, scale.spread)))
+            if scale.part == "value" and np.any(is_far := (x < low) | (x > high)):
+                surprises.add(FAR, self.name, is_far)
+        return entries
+
+    def _word_flags(self, labels: Labels) -> np.ndarray:
+        places = {word: i for i, word in enumerate(self.words)}
+        flags = np.zeros((len(labels.texts) + 1, len(places)), bool)  # the last is for no text
+        for code in np.flatnonzero(labels.counts):
+            flags[code, [places[w] for w in words_in(labels.texts[code]) if w in places]] = True
+        return flags[labels.codes]
+
+
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+(?:'[^\W\d_]+)?", fold(text)))
+
+
+def number_parts(kind: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """A number as it is, or a date's place in the year, month, week and day."""
+    if kind == "number":
+        return {"value": values}
+    dates = np.nan_to_num(values).astype(np.int64).astype("datetime64[D]")
+    angle = 2 * np.pi * values / 365.2425
+    return {
+        "value": values,
+        "sine of the year": np.sin(angle),
+        "cosine of the year": np.cos(angle),
+        "day of the month": (dates - dates.astype("datetime64[M]")).astype(float) + 0 * values,
+        "day of the week": (np.floor(values) + 3) % 7,
+        "time of day": np.round(values % 1 * 86400),
+    }
+
+
+def scaled(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.minimum(np.maximum((values - centre) / spread, -LARGEST), LARGEST)

@@ -1,0 +1,81 @@
+"""Let the latest training rows decide how a dated table is learnt."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from handprop.tables.decide.dataset import Dataset
+from handprop.tables.decide.splitting import TRIAL_ROWS, Clusters, held_out, ids_of, random_stream
+from handprop.tables.learn.problem import Approach, Problem, encode_rows, prepare
+from handprop.tables.learn.trainer import Trainer
+from handprop.tables.notes import Notes
+from handprop.tables.score.scores import score
+from handprop.tables.settings import Settings
+
+TRIAL_MEMBERS = 2
+TRIAL_SHARE = 0.2  # of the training rows, the latest
+FEWEST_ROWS, MOST_ROWS = 50, 50_000
+
+
+def approaches(data: Dataset, problem: Problem) -> list[Approach]:
+    """Those worth a trial. The first is taken if none can be held."""
+    if data.timeline is None:
+        return [Approach()]
+    keys, used = data.timeline.keys, {encoding.name for encoding in problem.schema.used}
+    can_scale = keys and used >= set(keys) and data.answers.task == "regress"
+    can_drop_trend = data.is_split_by_time and problem.trend.any() and not problem.trend.all()
+    every = [
+        Approach(share, scales)
+        for scales in ([True, False] if can_scale else [False])
+        for share in ([1, 0] if can_drop_trend else [1])
+    ]
+    can_validate = problem.recipe.validation_fraction > 0 and len(problem.weights) >= FEWEST_ROWS
+    return every if can_validate else every[:1]
+
+
+def best_approach(
+    candidates: list[Approach],
+    data: Dataset,
+    rows: np.ndarray,
+    settings: Settings,
+    trainer: Trainer,
+) -> Approach:
+    """Train a small model of each kind on the earlier rows, and score it on the later ones.
+
+    One period is thin evidence about a trend, so half the networks with it is a candidate too.
+    """
+    if len(candidates) == 1 or data.timeline is None:
+        return candidates[0]
+    rows = np.sort(random_stream(settings.seed, TRIAL_ROWS).permutation(rows)[:MOST_ROWS])
+    moments = data.timeline.moments[rows]
+    is_later = held_out(Clusters(ids_of(moments), moments), None, TRIAL_SHARE, settings.seed)
+    if not is_later.any():
+        return candidates[0]
+    # These rows may lack a class that the user named.
+    small = replace(settings, threshold=None, positive=None, class_weight=None)
+    small.members = TRIAL_MEMBERS
+
+    outputs = {}
+    for approach in candidates:
+        try:
+            problem = prepare(data, rows[~is_later], small, approach, Notes())
+        except ValueError:  # the earlier rows alone have one class, or nothing to learn from
+            return candidates[0]
+        model = trainer.learn(problem).model
+        later = encode_rows(model, data, rows[is_later])
+        outputs[approach] = model.outputs(later.matrix)
+
+    def error(answers: np.ndarray) -> float:
+        return score(model.target, answers.__getitem__, later.truth)[model.target.error_name] or 0
+
+    def error_of_scaling(scales: bool) -> float:
+        return math.prod(
+            error(outputs[each]) for each in candidates if each.scales_series == scales
+        )
+
+    scales = min((each.scales_series for each in candidates), key=error_of_scaling)
+    if Approach(0, scales) not in outputs:
+        return Approach(1, scales)
+    trend, flat = outputs[Approach(1, scales)], outputs[Approach(0, scales)]
+    return Approach(min((1, 0.5, 0), key=lambda w: error(w * trend + (1 - w) * flat)), scales)

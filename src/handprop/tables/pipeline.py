@@ -1,0 +1,243 @@
+"""From a table to a model, its scores and its notes: read, decide, split, encode, train, score.
+
+The command and the estimators both call `train`.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handprop.tables.cells.columns import Column
+from handprop.tables.decide.dataset import Dataset, gather
+from handprop.tables.decide.odd_values import name_cells, note_missing_codes, wild_rows
+from handprop.tables.decide.splitting import held_out
+from handprop.tables.encode.choosing import GUESSES
+from handprop.tables.encode.schema import Encoded, Schema
+from handprop.tables.learn.forecasting import TRIAL_MEMBERS, approaches, best_approach
+from handprop.tables.learn.learning import Interrupted, Learnt
+from handprop.tables.learn.problem import Approach, encode_rows, prepare
+from handprop.tables.learn.recipe import given_settings
+from handprop.tables.learn.trainer import Trainer, Watcher
+from handprop.tables.model import TableModel
+from handprop.tables.notes import Note, Notes, counted, listed
+from handprop.tables.read.files import read_table
+from handprop.tables.read.layout import Expected
+from handprop.tables.read.table import Places
+from handprop.tables.score.held_out import TestTable, last_values
+from handprop.tables.score.scores import LastValues, Scores, score_model
+from handprop.tables.score.verdict import verdict
+from handprop.tables.settings import Settings
+
+
+class Workings(NamedTuple):
+    """What a report needs: the model that was scored, and its rows."""
+
+    learnt: Learnt
+    training: Encoded
+    test: Encoded | None
+    wild: Encoded  # the rows that were left out for their target
+    places: Places  # of the training rows, and then of those
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedTable:
+    model: TableModel
+    scores: dict[str, Scores]  # under "training" and, if any rows were held out, "test"
+    notes: list[Note]  # the verdict comes first, if there is one
+    verdict: Note | None  # that the model is no better than its baseline, or overfits
+    workings: Workings
+    remove_checkpoints: Callable[[], None]  # for a caller that asked for them, once it has saved
+
+    def __repr__(self) -> str:
+        return f"TrainedTable({self.model!r}, {counted(len(self.notes), 'note')})"
+
+
+class Split(NamedTuple):
+    training: np.ndarray
+    test: np.ndarray
+    wild: np.ndarray
+
+
+def train(
+    table: Any,
+    target: Any = None,
+    settings: Settings | None = None,
+    *,
+    test: Any = None,
+    sample_weight: Any = None,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> TrainedTable:
+    """Train the default model on a table, and score it on rows that it has not seen.
+
+    `table` is a file's path, a pandas, Polars or Arrow table, an array, a dict of columns or a list
+    of records. `target` is a column's name, or the answers themselves. `options` are those of
+    `handprop train`, as `Settings` names them. `test` is a second table to score on, in place of
+    a share of the first.
+
+    The result has the `model`, its `scores` and the `notes`. A note which says that answers may be
+    wrong is also raised as a `TableWarning`. Bad or ambiguous input raises a `ValueError`.
+    """
+    settings, watcher = replace(settings or Settings(), **options), watcher or Watcher()
+    _expect_valid(settings)
+    notes = Notes(watcher.note)
+
+    # Read the table, and decide what its columns and rows are for.
+    expected = Expected(names=[target] if isinstance(target, str) else [])
+    data = gather(
+        read_table(table, settings, expected, notes), target, sample_weight, settings, notes
+    )
+    numbers = Column(data.answers.name, "number", data.answers.values)
+    known_cause = note_missing_codes(
+        None if data.answers.classes else numbers, data.features, notes
+    )
+
+    # Split and encode. Every fault in the input shows here, before any training.
+    split = _split(data, settings, 0 if test is not None else settings.test_fraction, notes)
+    problem = prepare(data, split.training, settings, Approach(), notes)
+    _note_guesses(problem.schema, notes)
+    test_table = None if test is None else _read_test(test, settings, problem.schema, notes)
+    watcher.planned(problem)
+
+    # Train. A forecast first tries a few approaches, and at the end learns the test rows too.
+    candidates = approaches(data, problem)
+    learns_latest = data.is_split_by_time and len(split.test) > 0
+    networks = problem.recipe.members * (2 if learns_latest else 1)
+    networks += TRIAL_MEMBERS * len(candidates) if len(candidates) > 1 else 0
+    trainer = Trainer(watcher, notes, problem.is_quick, networks)
+    approach = best_approach(candidates, data, split.training, settings, trainer)
+    if approach != Approach():
+        problem = prepare(data, split.training, settings, approach, Notes())
+        _note_approach(approach, data, notes)
+    learnt = trainer.learn(problem, is_reported=True)
+    model = scored_model = learnt.model
+    if learns_latest:
+        every = np.union1d(split.training, split.test)
+        try:
+            model = trainer.learn(prepare(data, every, settings, approach, Notes())).model
+        except KeyboardInterrupt:
+            raise Interrupted(scored_model) from None
+        notes.say("The saved model has also learnt the test rows, since they are the latest.")
+    watcher.progress(1)
+
+    # Score.
+    test_rows, last = _test_rows(scored_model, data, split, test_table)
+    training = problem.rows if test_rows is None else problem.rows._replace(clusters=None)
+    scores = {"training": score_model(scored_model, training)}
+    if test_rows is not None:
+        scores["test"] = score_model(scored_model, test_rows, last)
+    if test_table and test_rows:
+        _note_shared_rows(training, test_rows, notes)
+    finding = verdict(scores, learnt.validation_error, data, scored_model, known_cause)
+    every_note = [finding, *notes] if finding else list(notes)
+    watcher.finished(every_note)
+
+    wild = encode_rows(scored_model, data, split.wild)
+    places = data.places.of(np.concatenate([split.training, split.wild]))
+    workings = Workings(learnt, training, test_rows, wild, places)
+    remove = trainer.checkpoints.remove if trainer.checkpoints else lambda: None
+    return TrainedTable(model, scores, every_note, finding, workings, remove)
+
+
+def _expect_valid(settings: Settings) -> None:
+    settings.expect_known_words()
+    given_settings(settings)
+    if not 0 <= settings.test_fraction < 1:
+        raise ValueError(f"--test-fraction must lie in [0, 1), not {settings.test_fraction}")
+
+
+def _split(data: Dataset, settings: Settings, share: float, notes: Notes) -> Split:
+    answers, wild = data.answers, np.zeros(0, int)
+    if not (answers.classes or data.is_target_forced) and len(wild := wild_rows(answers.values)):
+        notes.warn(
+            f"Left out {counted(len(wild), 'row')} whose {answers.name!r} is far beyond all others:"
+            f" {name_cells(answers.values, wild, data.places)}. If that is right, keep it with"
+            f" --type {answers.name + '=number'!r}."
+        )
+    rows = np.setdiff1d(np.arange(len(answers.values)), wild)
+    is_test = held_out(data.clusters.of(rows), data.strata(rows), share, settings.seed)
+    if share and not is_test.any():
+        notes.say("There are too few rows, groups or moments to hold any out.")
+    elif share:
+        _note_split(data, settings, notes)
+    return Split(rows[~is_test], rows[is_test], wild)
+
+
+def _note_split(data: Dataset, settings: Settings, notes: Notes) -> None:
+    if data.timeline and data.is_split_by_time:
+        why = "" if settings.time else " The rows are in date order; --time none splits at random."
+        notes.say(f"Holding out the latest rows by {data.timeline.time!r}.{why}")
+        return
+    if data.copies:
+        notes.say(
+            f"Keeping {counted(data.copies, 'duplicate row')} with the original in the split."
+        )
+    if data.group:
+        why = "" if settings.group else " It looks like a repeating id; --group none splits by row."
+        notes.say(f"Keeping rows with the same {data.group!r} on one side, to score new ones.{why}")
+    dates = [column.name for column in data.features if column.kind == "date"]
+    if dates and settings.time is None:
+        notes.say(
+            f"The dates in {dates[0]!r} are not in order, so the test rows are from all times. To"
+            f" score a forecast of later dates, give --time {dates[0]!r}."
+        )
+
+
+def _note_guesses(schema: Schema, notes: Notes) -> None:
+    if guesses := [f"{e.name!r} ({e.reason})" for e in schema.encodings if e.reason in GUESSES]:
+        notes.warn(
+            f"Left out {listed(guesses)}. To use or to ignore a column, name it in types= or with"
+            " --type."
+        )
+
+
+def _note_approach(approach: Approach, data: Dataset, notes: Notes) -> None:
+    if approach.trend_share < 1 and data.timeline:
+        which = "Half of the networks see" if approach.trend_share else "No network sees"
+        notes.say(
+            f"{which} the trend in {data.timeline.time!r}, since that did best on the latest"
+            " training rows."
+        )
+    if approach.scales_series and data.timeline:
+        keys = " and ".join(map(repr, data.timeline.keys))
+        notes.say(f"Each series of {keys} is learnt relative to its own recent level.")
+
+
+def _read_test(source: Any, settings: Settings, schema: Schema, notes: Notes) -> TestTable:
+    try:
+        table = read_table(source, settings, schema.expected, notes)
+        test_table = TestTable(table, schema.conventions(settings))
+        test_table.encoded(schema, notes)
+    except ValueError as error:
+        what = "--test file" if isinstance(source, str | os.PathLike) else "test table"
+        raise ValueError(f"in the {what}, {error}") from error
+    return test_table
+
+
+def _test_rows(
+    schema: Schema, data: Dataset, split: Split, test_table: TestTable | None
+) -> tuple[Encoded | None, LastValues | None]:
+    """The rows to score on and, after a split by time, their baseline."""
+    timeline = data.timeline if data.is_split_by_time else None
+    if test_table is not None:
+        encoded, rows = test_table.encoded(schema, Notes())
+        series = test_table.series(schema, data, rows) if timeline else None
+    elif len(split.test):
+        encoded = encode_rows(schema, data, split.test)
+        series = timeline.series[split.test] if timeline else None
+    else:
+        return None, None
+    if series is None:
+        return encoded, None
+    return encoded, last_values(schema.target, data, split.training, series)
+
+
+def _note_shared_rows(training: Encoded, test: Encoded, notes: Notes) -> None:
+    trained = {hash(row.tobytes()) for row in training.matrix}
+    if shared := sum(hash(row.tobytes()) in trained for row in test.matrix):
+        notes.say(
+            f"The training rows also hold {counted(shared, 'test row')}. That flatters a score."
+        )

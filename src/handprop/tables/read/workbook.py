@@ -1,0 +1,58 @@
+"""One sheet of a workbook as a table. Each cell keeps the type that the workbook gives it."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from handprop.tables.notes import Notes, some
+from handprop.tables.read.arrays import cell_text
+from handprop.tables.read.layout import HEAD_ROWS, Expected, Record, find_layout, without_footer
+from handprop.tables.read.table import Places, Table
+from handprop.tables.settings import FileSettings
+
+
+def workbook_parts(
+    file: IO[bytes], settings: FileSettings, expected: Expected, notes: Notes
+) -> Iterator[Table]:
+    try:
+        workbook = CalamineWorkbook.from_filelike(file)
+        sheet = _chosen_sheet(workbook, settings.sheet, notes)
+        rows = sheet.to_python()
+    except CalamineError as error:
+        raise ValueError(f"the workbook cannot be read: {error}") from error
+    rows_above = sheet.start[0] if sheet.start else 0
+    head = [
+        Record(rows_above + number, [cell_text(cell) for cell in row])
+        for number, row in enumerate(rows[:HEAD_ROWS], 1)
+        if any(cell != "" for cell in row)
+    ]
+    if not head:
+        raise ValueError(f"the sheet {sheet.name!r} is empty")
+    layout = find_layout(head, sheet.width, settings.header, expected, notes)
+
+    first = max(0, layout.skipped_lines - rows_above)
+    body = rows[first:]
+    columns = [[None if row[i] == "" else row[i] for row in body] for i in range(sheet.width)]
+    places = Places("row", rows_above + first + 1 + np.arange(len(body)))
+    return without_footer([Table(layout.names, columns, layout.has_header, places)], layout, notes)
+
+
+def _chosen_sheet(
+    workbook: CalamineWorkbook, wanted: str | int | None, notes: Notes
+) -> CalamineSheet:
+    """By default, the first visible sheet that holds anything."""
+    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
+    if wanted is None:
+        shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheet = next((sheet for sheet in map(load, shown) if sheet.height), None) or load(names[0])
+        if len(shown) > 1:
+            notes.say(f"Reading the sheet {sheet.name!r}. --sheet chooses among {some(shown)}.")
+        return sheet
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    named = {name.casefold(): name for name in names}
+    if (found := (numbered | named).get(str(wanted).casefold())) is None:
+        raise ValueError(f"there is no sheet {wanted!r}. The sheets are {some(names, 30)}")
+    return load(found)

@@ -1,0 +1,80 @@
+"""The report on a table model's run."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from handprop.research.insights import Axis, Scored, Subject
+from handprop.storage.container import StrPath
+from handprop.tables.encode.schema import Encoded
+from handprop.tables.model import TableModel
+from handprop.tables.pipeline import TrainedTable, Workings
+from handprop.training.result import FitResult
+from handprop.views.subjects import numbered_history
+
+
+def write_table_report(path: StrPath, trained: TrainedTable) -> None:
+    from handprop.views.run_report import write_report  # matplotlib is slow to import
+
+    warnings = [note.text for note in trained.notes if note.is_warning]
+    write_report(path, _subject(trained.workings), trained.scores, warnings)
+
+
+def _subject(workings: Workings) -> Subject:
+    model, rows = workings.learnt.model, workings.training
+    training = suspected = _scored(model, rows)
+    if len(workings.wild.truth):
+        pairs = zip(training, _scored(model, workings.wild), strict=True)
+        suspected = Scored(*map(np.concatenate, pairs))
+    histories, kept = _histories(workings.learnt.stages)
+
+    def for_net(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        part = Encoded(rows.matrix[chosen], rows.truth[chosen])
+        return model.expanded(part.matrix), model.for_network(part)
+
+    return Subject(
+        target=model.target.name,
+        classes=list(map(str, model.target.classes)),
+        histories=histories,
+        kept=kept,
+        training=training,
+        suspected=suspected,
+        test=workings.test and _scored(model, workings.test),
+        predict=model.outputs,
+        columns=[encoding.name for encoding in model.used],
+        slot_owners=model.owners,
+        axes=_axes(model),
+        place=workings.places.name,
+        net=model.members[0],
+        loss=model.loss,
+        for_net=for_net,
+        input_owners=model.owners[np.asarray(model.expansion.source)],
+    )
+
+
+def _scored(model: TableModel, rows: Encoded) -> Scored:
+    outputs = model.outputs(rows.matrix)
+    return Scored(rows.matrix, rows.truth, outputs, model.target.decide(outputs))
+
+
+def _histories(stages: list[FitResult]) -> tuple[list[dict[str, Any]], list[Any]]:
+    """Each network's history, and the epoch whose weights it kept."""
+    histories, kept = [], []
+    for stage in [stage for stage in stages if stage.epochs] or stages[:1]:
+        for member, epoch in enumerate(np.asarray(stage.state.epoch)):
+            history = jax.tree.map(lambda array, m=member: array[m], stage.history)
+            histories.append(numbered_history(history, epoch))
+            kept.append(stage.best_epoch and stage.best_epoch[member])
+    return histories, kept
+
+
+def _axes(model: TableModel) -> list[Axis]:
+    """For a decision surface, if two numbers are all the input."""
+    shapes = [(encoding.kind, len(encoding.scales)) for encoding in model.used]
+    if model.series or shapes != [("number", 1), ("number", 1)]:
+        return []
+    return [
+        Axis(e.name, int(np.argmax(model.owners == i)), e.scales[0].centre, e.scales[0].spread)
+        for i, e in enumerate(model.used)
+    ]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 USUAL = "mini_batch cliffs one_sample prediction functions command per_example ensembles".split()  # noqa: SIM905
-SLOW = ["large_files", "report_cost", "tables"]
+SLOW = ["large_files", "report_cost", "tables", "forecasts"]
 ON_GPU = ["tests", "mini_batch", "loop_graph", "unrolled", "prediction", "per_example", "ensembles"]
 ARGUMENTS = {
     "tests": ["-m", "pytest", "-q", "-n", "4", HERE.parents[1] / "tests"],

@@ -132,6 +132,13 @@ def test_rows_that_coincide_by_chance_are_not_duplicates():
     assert len(set(dataset({"x": X > 0, "z": Z > 0}).clusters.ids)) == N
 
 
+def test_rows_that_differ_only_in_a_whole_measurement_are_not_duplicates():
+    mileage = np.random.default_rng(0).choice(100_000, N, replace=False)
+    assert (
+        dataset({"x": X[np.arange(N) // 5], "z": Z[np.arange(N) // 5], "km": mileage}).copies == 0
+    )
+
+
 @pytest.mark.parametrize(
     ("times", "roles"),
     [

@@ -11,7 +11,7 @@ from handprop.core.batch import checked_weights
 from handprop.tables.cells.columns import KINDS, Column, TrainingReader, is_named_like_person
 from handprop.tables.cells.values import Conventions
 from handprop.tables.decide.evidence import Evidence, merge_classes
-from handprop.tables.decide.ids import is_in_date_order, is_repeating_id, is_serial
+from handprop.tables.decide.ids import is_in_date_order, is_repeating_id, may_count_rows
 from handprop.tables.decide.series import Timeline, find_series
 from handprop.tables.decide.splitting import Clusters, duplicate_ids, ids_of, joined
 from handprop.tables.notes import Notes, counted
@@ -214,7 +214,7 @@ def _clusters(
     if time is not None:
         return Clusters(ids_of(time.identities), time.identities), 0
     # A serial number or a comment that differs between two copies does not make them different.
-    telling = [column for column in features if not (column.is_scattered or is_serial(column))]
+    telling = [c for c in features if not (c.is_scattered or may_count_rows(c))]
     ids = duplicate_ids([column.identities for column in telling or features])
     copies = int(len(ids) - ids.max() - 1)
     if group is not None:

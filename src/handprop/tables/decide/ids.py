@@ -15,7 +15,7 @@ _TIME_NAME = r"t|(year|yr|quarter|month|week|day|hour|minute|second|time|period|
 _CODE = r"\S+@\S+|[a-z#][a-z_-]*\d{3}[\w-]*"
 
 
-def is_serial(column: Column) -> bool:
+def _is_serial(column: Column) -> bool:
     """Whether nearly every row has a whole number of its own."""
     if column.kind != "number" or not column.is_whole:
         return False
@@ -23,9 +23,21 @@ def is_serial(column: Column) -> bool:
     return len(values) >= 3 and len(np.unique(values)) >= 0.98 * len(values)
 
 
+def _is_dense(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) < 2 * len(values))
+
+
+def may_count_rows(column: Column) -> bool:
+    """Whether it looks like a serial number by itself. A mileage is unique too, but has gaps."""
+    if not _is_serial(column):
+        return False
+    values, is_named = column.present, re.fullmatch(_ROW_NAME, name_key(column.name))
+    return bool(is_named) or _is_dense(values) or _is_in_order(values)
+
+
 def is_row_id(column: Column, evidence: Evidence) -> bool:
     """Whether it only numbers the rows, which in a sorted file gives the answer away."""
-    if column.is_forced or not is_serial(column):
+    if column.is_forced or not _is_serial(column):
         return False
     name, values = name_key(column.name), column.present
     is_years = 1700 <= values.min() <= values.max() <= 2100
@@ -35,7 +47,7 @@ def is_row_id(column: Column, evidence: Evidence) -> bool:
         return True
     if len(values) < 20 or is_years:
         return False
-    answers, is_dense = evidence.answers, np.ptp(values) < 2 * len(values)
+    answers, is_dense = evidence.answers, _is_dense(values)
     steps = np.diff(answers.values)
     if answers.classes:
         is_sorted = np.count_nonzero(steps) < 2 * len(answers.classes)
@@ -44,7 +56,7 @@ def is_row_id(column: Column, evidence: Evidence) -> bool:
     if is_sorted and _is_in_order(values):
         return True
     tenths = np.floor(10 * ranks(column.identities))
-    return bool(is_dense) and not evidence.bears_on_answer(tenths)
+    return is_dense and not evidence.bears_on_answer(tenths)
 
 
 def is_repeating_id(column: Column) -> bool:

@@ -13,7 +13,7 @@ from handprop.tables.decide.splitting import (
 )
 from handprop.tables.encode.encoding import OTHER
 from handprop.tables.encode.schema import Encoded, Schema
-from handprop.tables.encode.series_scales import NEW_SERIES
+from handprop.tables.encode.series_scales import NEW_SERIES, SPREAD
 from handprop.tables.learn.problem import Problem
 
 HIDDEN_SHARE, MOST_COPIES = 0.2, 200_000
@@ -33,6 +33,9 @@ def examples_of(problem: Problem) -> Examples:
         every = np.concatenate([np.arange(len(weights)), sources])
         rows = Encoded(np.concatenate([rows.matrix, copies]), rows.truth[every])
         weights, held = weights[every], None if held is None else held[:, every]
+    if schema.series:  # an error in a series that moves a lot costs more, in the target's units
+        spreads = problem.rows.matrix[:, SPREAD]
+        weights[: len(spreads)] *= spreads / spreads.mean()
     return Examples(rows.matrix, schema.for_network(rows), weights.astype(np.float32), held)
 
 

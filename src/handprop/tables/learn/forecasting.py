@@ -15,6 +15,7 @@ from handprop.tables.settings import Settings
 
 TRIAL_MEMBERS = 2
 TRIAL_SHARE = 0.2  # of the training rows, the latest
+CLEARLY = 0.85  # the trend is dropped altogether only if that cuts the error to this share
 FEWEST_ROWS, MOST_ROWS = 50, 50_000
 
 
@@ -78,4 +79,7 @@ def best_approach(
     if Approach(0, scales) not in outputs:
         return Approach(1, scales)
     trend, flat = outputs[Approach(1, scales)], outputs[Approach(0, scales)]
-    return Approach(min((1, 0.5, 0), key=lambda w: error(w * trend + (1 - w) * flat)), scales)
+    with_all, with_half, with_none = error(trend), error((trend + flat) / 2), error(flat)
+    if with_none < CLEARLY * min(with_all, with_half):
+        return Approach(0, scales)
+    return Approach(1 if with_all <= with_half else 0.5, scales)

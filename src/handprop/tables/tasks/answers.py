@@ -63,7 +63,8 @@ def read_answers(
         is_measured = column.form.unit or column.form.has_multipliers
         if task == "regress" or not _are_class_numbers(name, column.present, bool(is_measured)):
             return Answers(name, "regress", column.identities, form=column.form)
-        notes.say(f"Taking {name!r} as classes. For a quantity, give --task regress.")
+        if len(np.unique(column.present)) > 2:
+            notes.say(f"Taking {name!r} as classes. For a quantity, give --task regress.")
 
     labels = read_labels(cells, reader.conventions, is_exact)
     if not is_exact and np.any(labels.codes < 0):

@@ -128,6 +128,16 @@ def test_a_target_that_is_never_negative_gets_no_negative_answer():
     assert fit({"x": X, "y": X}).model.predict(grid).min() < -2
 
 
+def test_a_yearly_holiday_is_learnt():
+    days = pd.date_range("2018-01-01", "2023-12-31")
+    is_closed = (days.month == 12) & (days.day == 25)
+    sales = np.where(is_closed, 0, 100 + 20 * (days.day_of_week > 4))
+    model = HandpropRegressor(members=2).fit({"day": days}, sales)
+    holiday, month_before = model.predict({"day": ["2024-12-25", "2024-11-25"]})
+    assert holiday < 50
+    assert month_before > 90
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_split_does_not_repeat_the_users_random_numbers(seed):
     x = np.random.default_rng(seed).uniform(0, 10, N)

@@ -50,9 +50,10 @@ def is_row_id(column: Column, evidence: Evidence) -> bool:
     answers, is_dense = evidence.answers, _is_dense(values)
     steps = np.diff(answers.values)
     if answers.classes:
-        is_sorted = np.count_nonzero(steps) < 2 * len(answers.classes)
+        is_sorted = bool(np.count_nonzero(steps) < 2 * len(answers.classes))
     else:  # the x of a rising y = f(x) looks the same, unless the column counts from the start
-        is_sorted = (np.all(steps >= 0) or np.all(steps <= 0)) and is_dense and values.min() < 5
+        is_monotone = np.all(steps >= 0) or np.all(steps <= 0)
+        is_sorted = bool(is_monotone and is_dense and values.min() < 5)
     if is_sorted and _is_in_order(values):
         return True
     tenths = np.floor(10 * ranks(column.identities))

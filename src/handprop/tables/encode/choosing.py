@@ -98,10 +98,11 @@ def _numbers(column: Column, bins: int, is_robust: bool) -> Encoding:
     has_missing = len(present) < len(column.identities)
     if len(present) == 0:
         return Encoding(column.name, "ignore", "empty")
+    parts, part_bins = number_parts(column.kind, present), _bins_by_part(present, bins)
     scales = [
-        _scale(part, x, 0 if "year" in part or "month" in part else bins, is_robust)
-        for part, x in number_parts(column.kind, present).items()
-        if x.min() < x.max()
+        _scale(part, parts[part], count, is_robust)
+        for part, count in part_bins.items()
+        if part in parts and parts[part].min() < parts[part].max()
     ]
     units = []
     if isinstance(column.form, NumberFormat) and column.form.flags_units:
@@ -117,6 +118,14 @@ def _numbers(column: Column, bins: int, is_robust: bool) -> Encoding:
         levels=units,
         has_missing=has_missing,
     )
+
+
+def _bins_by_part(values: np.ndarray, bins: int) -> dict[str, int]:
+    """Single days of the calendar, such as holidays, can be learnt once they have come twice."""
+    parts = {"value": bins, "sine of the year": 0, "cosine of the year": 0, "day of the month": 0}
+    if bins and values.max() / 2 - values.min() / 2 > 365:
+        parts |= {"month": bins, "day of the month": 3 * bins}
+    return parts | {"day of the week": bins, "time of day": bins}
 
 
 def _scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> Scale:

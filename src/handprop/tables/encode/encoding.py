@@ -171,6 +171,7 @@ def number_parts(kind: str, values: np.ndarray) -> dict[str, np.ndarray]:
         "value": values,
         "sine of the year": np.sin(angle),
         "cosine of the year": np.cos(angle),
+        "month": dates.astype("datetime64[M]").astype(float) % 12 + 0 * values,
         "day of the month": (dates - dates.astype("datetime64[M]")).astype(float) + 0 * values,
         "day of the week": (np.floor(values) + 3) % 7,
         "time of day": np.round(values % 1 * 86400),

@@ -15,7 +15,9 @@ from handprop.tables.settings import Settings
 
 TRIAL_MEMBERS = 2
 TRIAL_SHARE = 0.2  # of the training rows, the latest
-CLEARLY = 0.85  # the trend is dropped altogether only if that cuts the error to this share
+# One period is thin evidence. So a model does without the trend, or without each series' own scale,
+# only if that cuts the error to this share.
+CLEARLY = 0.85
 FEWEST_ROWS, MOST_ROWS = 50, 50_000
 
 
@@ -42,10 +44,7 @@ def best_approach(
     settings: Settings,
     trainer: Trainer,
 ) -> Approach:
-    """Train a small model of each kind on the earlier rows, and score it on the later ones.
-
-    One period is thin evidence about a trend, so half the networks with it is a candidate too.
-    """
+    """Train a small model of each kind on the earlier rows, and score it on the later ones."""
     if len(candidates) == 1 or data.timeline is None:
         return candidates[0]
     rows = np.sort(random_stream(settings.seed, TRIAL_ROWS).permutation(rows)[:MOST_ROWS])
@@ -71,9 +70,8 @@ def best_approach(
         return score(model.target, answers.__getitem__, later.truth)[model.target.error_name] or 0
 
     def error_of_scaling(scales: bool) -> float:
-        return math.prod(
-            error(outputs[each]) for each in candidates if each.scales_series == scales
-        )
+        errors = [error(outputs[each]) for each in candidates if each.scales_series == scales]
+        return math.prod(errors) ** (1 / len(errors)) * (CLEARLY if scales else 1)
 
     scales = min((each.scales_series for each in candidates), key=error_of_scaling)
     if Approach(0, scales) not in outputs:

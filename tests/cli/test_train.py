@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import assert_same
 from samples import NAMES, QUICK, as_csv, shop, write
@@ -196,6 +198,35 @@ def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, tra
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert "Continuing" not in train(*options, "--seed", 1).err  # and leaves that checkpoint alone
     assert "Continuing" in train(*options, *["--report", "r.html"] * (rounds > 30)).err
+    assert_same(hp.load("m.safetensors").networks, whole.networks)
+    assert not list(Path().glob("*.checkpoint"))
+
+
+def test_a_forecast_that_is_killed_in_its_last_model_continues_exactly(train, monkeypatch):
+    days = pd.date_range("2021-01-01", periods=100)
+    sales = pd.DataFrame({"day": days, "y": range(100)}).to_csv(index=False)
+    run = partial(train, "--epochs", 10, "--out", "m.safetensors", content=sales, target="y")
+    run()
+    whole, fit, epochs_run = hp.load("m.safetensors"), learning.fit_ensemble, []
+
+    def watched(nets, matrix, *args, callback, **kwargs):
+        def watch(result):
+            callback(result)
+            if is_killed and len(matrix) == 100 and result.state.epoch[0] >= 4:
+                raise SystemExit
+
+        epochs_run.append(kwargs["epochs"])
+        return fit(nets, matrix, *args, callback=watch, **kwargs)
+
+    monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    monkeypatch.setattr(learning, "fit_ensemble", watched)
+    is_killed = True
+    with pytest.raises(SystemExit):
+        run()
+    is_killed, epochs_run[:] = False, []
+    run()
+    assert 0 < sum(epochs_run) < 10  # the trials and the scored model are not trained again
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert not list(Path().glob("*.checkpoint"))
 

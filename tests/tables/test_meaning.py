@@ -160,6 +160,16 @@ def test_the_model_keeps_its_zone_and_the_machines_never_matters(tmp_path, monke
         np.testing.assert_array_equal(each, answers)
 
 
+def test_a_spreadsheets_day_numbers_are_dates_under_a_dates_name():
+    days = pd.Series(pd.date_range("2023-12-07", periods=len(X)))
+    serials = 45267 + np.arange(len(X))
+    typed, saved = (fit({"order date": d, "y": X}).model for d in (days, serials))
+    expected = typed.predict({"order date": days})
+    np.testing.assert_array_equal(saved.predict({"order date": serials}), expected)
+    np.testing.assert_array_equal(saved.predict({"order date": days}), expected)
+    assert fit({"sales to date": serials, "y": X}).model.encodings[0].kind == "number"
+
+
 def test_text_with_an_offset_keeps_its_clock():
     model = fit({"at": BERLIN.astype(str), "y": BERLIN.dt.hour + X}).model
     noon = model.predict({"at": ["2021-06-01 12:00:00+09:00", "2021-06-01 12:00"]})

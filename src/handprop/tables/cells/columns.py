@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from handprop.tables.cells.date_spelling import split_date
-from handprop.tables.cells.dates import DateFormat, choose_date_format, read_dates
+from handprop.tables.cells.dates import DateFormat, choose_date_format, is_serial_date, read_dates
 from handprop.tables.cells.durations import parse_span
 from handprop.tables.cells.labels import Labels, read_labels
 from handprop.tables.cells.number_formats import (
@@ -33,6 +33,7 @@ SAMPLE_CELLS = 2000
 LARGEST_EXACT = 2**53  # whole number in a float64
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])date(time)?$|^date[\W_])|[a-z]Date$")
 _PERSON = (
     "customer|cust|client|patient|user|subject|person|participant|individual|student|employee"
     "|speaker"
@@ -122,6 +123,11 @@ class TrainingReader:
             if not any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", text) for text in ids.data.texts):
                 return ids
         column = self.read_as(cells, kind)
+        if kind == "number" and _are_serial_dates(column):
+            form = DateFormat(has_serials=True)
+            return Column(
+                cells.name, "date", read_dates(cells, form, self.conventions).values, form
+            )
         if not column.is_whole:
             return column
         if np.abs(column.present).max() > LARGEST_EXACT:  # as numbers, codes would run together
@@ -160,6 +166,15 @@ class TrainingReader:
             if likely_kind(cells, self.conventions) == "number":
                 votes += decimal_votes(marked_numbers(cells, 200).values())
         return votes
+
+
+def _are_serial_dates(column: Column) -> bool:
+    """Only its name can tell such a column from one of prices."""
+    is_named = _DATE_NAME.search(column.name) and not name_key(column.name).endswith("todate")
+    if not is_named or column.form not in (NumberFormat("."), NumberFormat(",")):
+        return False
+    numbers = column.present
+    return len(numbers) > 0 and all(is_serial_date(str(x)) for x in (numbers.min(), numbers.max()))
 
 
 def _are_packed_dates(numbers: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """Read a column as days since 1970, in a format that training chose and the model holds."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -15,6 +16,7 @@ from handprop.tables.read.arrays import cell_text, distinct_values, to_floats
 from handprop.tables.read.table import Cells
 
 MICROSECONDS = 86_400_000_000  # in a day
+SERIAL_OF_1970 = 25569
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,14 @@ class DateFormat:
     order: str = ""  # of day, month and year, if the cells needed one
     zone: str | None = None  # of typed timestamps
     offsets: list[int] = field(default_factory=list)  # in text, as minutes ahead of UTC
+    has_serials: bool = False  # whether a bare number is a spreadsheet's count of days
 
     advice: ClassVar = ""
 
     @property
     def detail(self) -> str:
-        return ", ".join(filter(None, [self.order, self.zone]))
+        serials = "a spreadsheet's day numbers" if self.has_serials else ""
+        return ", ".join(filter(None, [self.order, self.zone, serials]))
 
     @property
     def wanted(self) -> str:
@@ -43,6 +47,11 @@ def choose_date_format(cells: Cells, conventions: Conventions) -> DateFormat:
     written = [split_date(text) for text in texts]
     offsets = sorted({each.offset for each in written if each.offset is not None})
     return DateFormat(conventions.dates or _order(cells, written, codes), zone, offsets)
+
+
+def is_serial_date(text: str) -> bool:
+    """Whether a spreadsheet could have saved a day from 1954 to 2064 as this number."""
+    return re.fullmatch(r"[2-5][0-9]{4}([.,][0-9]+)?", text.strip()) is not None
 
 
 def _order(cells: Cells, written: list[WrittenDate], codes: np.ndarray) -> str:
@@ -159,6 +168,8 @@ def _read_texts(
         choices = {days[each] for each in ("day-first", "month-first") if each in days}
         if conventions.is_missing(text):
             day = math.nan
+        elif form.has_serials and is_serial_date(text):
+            day = float(text.replace(",", ".")) - SERIAL_OF_1970
         elif order in days:
             day = days[order]
             if len(choices | {day}) > 1:

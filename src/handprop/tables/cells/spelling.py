@@ -24,6 +24,7 @@ _NUMBER = re.compile(
       | (?P<gap>\ ?) (?P<suffix> (?:/?[^\W\d_]|[%‰°"]) [^\d]{{0,10}} [23]? ) )?""",
     re.VERBOSE,
 )
+_ACCOUNTANTS_MINUS = re.compile(r"^\((.*)\)$|^(.*[0-9])-$")  # (12) or 12-
 _DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9][0-9])*(?:[{group} '’][0-9]{{3}})+)"
@@ -66,8 +67,7 @@ def plain_text(text: str) -> str:
 
 def split_number(text: str) -> Written | None:
     text = plain_text(text)
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = "-" + text[1:-1]
+    text = _ACCOUNTANTS_MINUS.sub(r"-\1\2", text)
     match = _NUMBER.fullmatch(text) if len(text) <= LONGEST_VALUE else None
     if not match or (match["sign"] and match["later_sign"]):
         return None

@@ -219,7 +219,7 @@ def test_a_forecast_that_is_killed_in_its_last_model_continues_exactly(train, mo
         return fit(nets, matrix, *args, callback=watch, **kwargs)
 
     monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
-    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "now_and_then", lambda save, *_, **__: save)
     monkeypatch.setattr(learning, "fit_ensemble", watched)
     is_killed = True
     with pytest.raises(SystemExit):

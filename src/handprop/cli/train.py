@@ -11,6 +11,7 @@ from threading import Timer
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from handprop.cli import signals
 from handprop.cli.environment import stay_on_cpu
@@ -38,7 +39,8 @@ class _Terminal(Watcher):
         self._show: Callable[[float], None] = lambda share: None
 
     def note(self, text: str) -> None:
-        note(text)
+        with tqdm.external_write_mode(sys.stderr):  # above the progress bar
+            note(text)
 
     def planned(self, problem: Problem) -> None:
         target, rows = problem.schema.target, len(problem.weights)

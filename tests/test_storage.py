@@ -133,3 +133,14 @@ def test_a_version_1_regression_reads_cells_and_answers_as_it_did(tmp_path):
     for each in (model, hp.load(tmp_path / "again")):
         with pytest.warns(TableWarning):
             assert_close(each.predict(rows), np.array([3.63653, -1.8757, 6.278965, 2.185866]), 1e-4)
+
+
+@pytest.mark.parametrize("unit", [" kg", " days", "K"])
+def test_a_version_1_regression_drops_the_unit_of_its_target_as_it_did(unit, handprop, tmp_path):
+    def score(suffix):
+        model, (header, *lines) = FIXTURES / "v1-regression.safetensors", LATER_ROWS.splitlines()
+        rows = [f"{header};{hp.load(model).target.name}", *(f"{x};3{suffix}" for x in lines)]
+        (tmp_path / "rows.csv").write_text("\n".join(rows))
+        return handprop("evaluate", model, "rows.csv", "--json").json()["rmse"]
+
+    assert score(unit) == score("")

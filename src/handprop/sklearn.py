@@ -81,13 +81,13 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         if model.has_header:
             self.feature_names_in_ = np.array([e.name for e in model.encodings], object)
 
-    def _table(self, X: Any) -> Table:
+    def _table(self, X: Any, has_index: bool) -> Table:
         is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], dict)
         is_frame = hasattr(X, "columns") or type(X) is dict or is_records
         if not is_frame:  # scikit-learn's own messages for what is no table
             dtype = object if isinstance(X, list | tuple) else None  # so that numbers stay numbers
             X = check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self)
-        table = from_memory(X)
+        table = from_memory(X, has_index)
         if table.rows == 0:
             raise ValueError("the table needs rows, but has none")
         return table
@@ -101,7 +101,8 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
             expect_page_writable(report)
         watcher = _Watcher(has_report=report is not None)
         options |= {"seed": seed, "test_fraction": 0}
-        trained = train(self._table(X), y, sample_weight=weights, watcher=watcher, **options)
+        table = self._table(X, has_index=False)  # in scikit-learn, an index is no feature
+        trained = train(table, y, sample_weight=weights, watcher=watcher, **options)
         self._adopt(trained.model)
         self.notes_ = trained.notes
         if report is not None:
@@ -113,7 +114,7 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         model = self.model_
         if (matrix := model.compact_numbers(X)) is not None:
             return matrix
-        table = self._table(X)
+        table = self._table(X, has_index=model.has_header)
         if not (table.has_header and model.has_header) and len(table.names) != self.n_features_in_:
             raise ValueError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from samples import as_csv, fit, r2, said, write
 
 from handprop.tables import Settings, TableWarning
@@ -28,6 +29,10 @@ def column(cells, kind=None, **options):
     ("cells", "numbers", "unit"),
     [
         (["59:30", "1:00:30", "45:00"], [59.5, 60.5, 45], "minutes"),
+        (["3:30", "1:02:30", "4:00"], [3.5, 62.5, 4], "minutes"),
+        (["40 days", "40 weeks", "1 day", "2 years"], [40, 280, 1, 730], "days"),
+        (["3h 48m", "45m", "2h"], [13680, 2700, 7200], "seconds"),
+        (["USD 104.50", "USD 7", "USD 1,200.00"], [104.5, 7, 1200], "USD"),
         (["9:30", "0:12:30", "1:05.5"], [9.5, 12.5, 65.5 / 60], "minutes"),
         (["10:30", "11:00:36", "6:15 PM"], [10.5, 11.01, 18.25], "hours"),
         (["0 days 00:01:30", "1 day, 0:00:01"], [90, 86401], "seconds"),
@@ -98,7 +103,7 @@ def test_a_duration_target_is_answered_as_a_number_in_a_stated_unit(handprop, tm
 
 
 def test_a_clock_in_three_parts_stops_a_model_that_knows_only_two():
-    model = fit({"x": [f"{20 + p}:30" for p in PICK], "y": PICK + X}).model
+    model = fit({"x": [f"{12 + p}:30" for p in PICK], "y": PICK + X}).model
     assert model.predict({"x": "22:30:00"}) == model.predict({"x": "22:30"})
     with pytest.raises(ValueError, match="'1:00:30' instead of a time in two parts"):
         model.predict({"x": "1:00:30"})
@@ -168,6 +173,55 @@ def test_a_spreadsheets_day_numbers_are_dates_under_a_dates_name():
     np.testing.assert_array_equal(saved.predict({"order date": serials}), expected)
     np.testing.assert_array_equal(saved.predict({"order date": days}), expected)
     assert fit({"sales to date": serials, "y": X}).model.encodings[0].kind == "number"
+
+
+@pytest.mark.parametrize("small", ["B", "m"])
+def test_bytes_and_metres_are_not_billions_and_millions(small):
+    read = column([f"{1000 + i}{small}" for i in range(20)] + [f"{i}k" for i in range(1, 20)])
+    assert read.data.max() == 1019
+    assert len(set(read.units)) == 2
+
+
+def test_a_day_without_its_year_is_no_date_and_a_huge_float_is_no_code():
+    assert column(pd.date_range("2021", periods=365).strftime("%b %d")).kind == "category"
+    assert column(pd.date_range("2019", periods=60, freq="MS").strftime("%b-%y")).kind == "date"
+    assert column(1.5e24 * (1 + PICK)).kind == "number"
+    assert column(["1970-W02", "1970M02"]).data.tolist() == [4, 31]
+
+
+def test_a_later_time_in_three_parts_stops_if_training_could_not_show_its_unit():
+    model = fit({"t": [f"{5 * p}:30" for p in PICK], "y": PICK + X}).model
+    with pytest.raises(ValueError, match="'1:05:00' instead of a time in two parts"):
+        model.predict({"t": "1:05:00"})
+
+
+@pytest.mark.parametrize("name", ["date", None])
+def test_a_frames_dated_index_periods_and_intervals_read_as_its_csv_does(name, tmp_path):
+    months = pd.period_range("2000", periods=N, freq="M")
+    frame = pd.DataFrame({"month": months, "band": pd.cut(X, 3), "y": X + PICK})
+    frame.index = pd.date_range("2020", periods=N, name=name)
+    frame.to_csv(tmp_path / "t.csv")
+    frame.astype({"band": str}).to_parquet(tmp_path / "t.parquet")
+    model = fit(tmp_path / "t.csv", time="none", epochs=3).model
+    assert [e.kind for e in model.used] == ["date", "date", "category"]
+    for source in (frame, tmp_path / "t.parquet"):
+        np.testing.assert_array_equal(model.predict(source), model.predict(tmp_path / "t.csv"))
+
+
+def test_a_cell_that_is_merged_down_a_workbook_stands_in_each_row(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(1, 1, ["region", "y"])
+        sheet.write_column(2, 2, np.repeat([1, 5, 9], 20) + NOISE[:60] / 10)
+        for i, region in enumerate(["North", "South", "East"]):
+            sheet.merge_range(2 + 20 * i, 1, 21 + 20 * i, 1, region)
+    assert fit(tmp_path / "t.xlsx").scores["test"]["r2"] > 0.9
+
+
+def test_a_last_row_named_total_is_answered_if_it_may_be_a_category(tmp_path):
+    model = fit({"brand": np.where(X > 0, "Shell", "Esso"), "x": NOISE, "y": X}).model
+    with pytest.warns(TableWarning, match="never saw"):
+        assert len(model.predict(write(tmp_path / "t.csv", "brand,x\nShell,1\nTotal,2\n"))) == 2
 
 
 def test_text_with_an_offset_keeps_its_clock():

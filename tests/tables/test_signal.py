@@ -128,6 +128,46 @@ def test_a_target_that_is_never_negative_gets_no_negative_answer():
     assert fit({"x": X, "y": X}).model.predict(grid).min() < -2
 
 
+@pytest.mark.parametrize("days", [240, 730])
+def test_a_steady_trend_goes_on(days):
+    model = tables.train(SALES[:days], "y", members=2).model
+    later = model.predict({"date": DAYS[0] + pd.to_timedelta([days + 30, days + 180], "D")})
+    assert later == pytest.approx(100 + 0.75 * np.array([days + 30, days + 180]), rel=0.08)
+
+
+def test_each_series_goes_on_with_its_own_trend(tmp_path):
+    day, slope = np.tile(np.arange(100), 2), np.repeat([2, -1], 100)
+    frame = pd.DataFrame({"date": DAYS[day], "shop": np.repeat(["a", "b"], 100)})
+    hp.save(tmp_path / "m", fit(frame.assign(y=500 + slope * day + NOISE[:200])).model)
+    later = hp.load(tmp_path / "m").predict({"date": DAYS[[150, 150]], "shop": ["a", "b"]})
+    assert later == pytest.approx([800, 350], rel=0.03)
+
+
+def test_far_targets_that_a_column_explains_are_learnt():
+    is_castle = np.arange(1000) % 125 == 0
+    y = np.where(is_castle, 5000, 100) + np.resize(NOISE, 1000)
+    model = fit({"kind": np.where(is_castle, "castle", "flat"), "y": y}).model
+    assert model.predict({"kind": "castle"})[0] > 4000
+
+
+def test_a_wild_target_among_many_zeros_is_survived_and_several_are_named():
+    y = np.where(X > 0.9, 100 * X, 0)
+    trained = fit({"x": X, "y": np.where(np.arange(N) == 7, 999999, y)})
+    assert r2(trained.model.predict({"x": X}), y) > 0.7
+    assert "999999 at row 7" in said(trained)
+    several = np.where(np.arange(N) % 40 == 0, 1e5 + np.arange(N), 50 + X)
+    assert "6 rows whose 'y' is far beyond" in said(fit({"x": X, "y": several}))
+    kept = HandpropRegressor(types={"target": "number"}, members=1, epochs=2)
+    assert "Left out" not in str(kept.fit({"x": X}, np.where(np.arange(N), X, 1e6)).notes_)
+
+
+def test_a_panel_of_years_gets_a_hint_and_two_years_can_be_split():
+    panel = {"firm": np.repeat(list("abcdefghijkl"), 20), "year": np.tile(range(2000, 2020), 12)}
+    assert "give --time 'year'" in said(fit(panel | {"y": X}))
+    two_years = {"year": np.repeat([2000, 2001], N // 2), "x": X, "y": X}
+    assert fit(two_years, time="year").scores["test"]["rows"] == N // 2
+
+
 def test_a_yearly_holiday_is_learnt():
     days = pd.date_range("2018-01-01", "2023-12-31")
     is_closed = (days.month == 12) & (days.day == 25)

@@ -20,7 +20,7 @@ from handprop.views.text import note, spreadsheet_cell
 def run(options: Namespace) -> int:
     model, settings = open_model(options)
     target, conventions, surprises = model.target, model.conventions(settings), Surprises()
-    expected = model.expected._replace(names=[*model.names, *options.keep])
+    expected = model.expected_to_answer._replace(names=[*model.names, *options.keep])
     for number, table in enumerate(read_parts(options.file, settings, expected, Notes(note))):
         kept = [table.cells(table.locate(name)) for name in options.keep]
         matrix = model.compact_table(table, conventions, surprises)

@@ -49,5 +49,6 @@ def _target(old: Description, decimal: str) -> Description:
     if old["classes"]:
         kept = ("name", "classes", "shares", "positive", "threshold")
         return {name: old[name] for name in kept} | {"labels": old["keys"]}
+    form = _number_format("", decimal) | {"takes_any_unit": True}  # it did not store the unit
     scale = {name: old[name] for name in ("name", "centre", "spread")}
-    return scale | {"floor": None, "form": _number_format("", decimal)}
+    return scale | {"floor": None, "form": form}

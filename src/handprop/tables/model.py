@@ -18,14 +18,15 @@ from handprop.tables.encode.expansion import Expansion
 from handprop.tables.encode.schema import Schema
 from handprop.tables.encode.series_scales import SeriesScales
 from handprop.tables.encode.surprises import Surprises
-from handprop.tables.notes import Notes, raise_warnings
+from handprop.tables.notes import Notes, raise_warnings, some
 from handprop.tables.read.files import read_table
-from handprop.tables.settings import Settings
+from handprop.tables.settings import CellSettings, FileSettings, Settings
 from handprop.tables.tasks import TASKS, Target
 from handprop.training.blocks import block_size, in_blocks
 from handprop.training.devices import beside
 from handprop.training.ensemble import unstack
 
+READING_OPTIONS = [field.name for kind in (CellSettings, FileSettings) for field in fields(kind)]
 MOST_OUTPUTS = 2**21  # rows × classes that are held at once, where all are not needed
 
 
@@ -77,11 +78,15 @@ class TableModel(Schema):
 
     def read(self, data: Any, options: dict[str, Any], depth: int = 2) -> np.ndarray:
         """The compact rows. `depth` counts the calls from the user's code, for warnings."""
-        if not options.get("missing") and (matrix := self.compact_numbers(data)) is not None:
+        if not options and (matrix := self.compact_numbers(data)) is not None:
             return matrix
+        if unknown := [name for name in options if name not in READING_OPTIONS]:
+            raise TypeError(
+                f"unknown option {unknown[0]!r}: choose from {some(READING_OPTIONS, 9)}"
+            )
         settings, notes, surprises = Settings(**options), Notes(), Surprises()
         settings.expect_known_words()
-        table = read_table(data, settings, self.expected, notes)
+        table = read_table(data, settings, self.expected_to_answer, notes)
         matrix = self.compact_table(table, self.conventions(settings), surprises)
         raise_warnings([*notes, *surprises.notes()], depth)
         return matrix

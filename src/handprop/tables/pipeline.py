@@ -12,7 +12,14 @@ import numpy as np
 
 from handprop.tables.cells.columns import Column
 from handprop.tables.decide.dataset import Dataset, gather
-from handprop.tables.decide.odd_values import name_cells, note_missing_codes, wild_rows
+from handprop.tables.decide.odd_values import (
+    are_few,
+    explains,
+    name_cells,
+    note_missing_codes,
+    wild_rows,
+)
+from handprop.tables.decide.series import yearly_panel
 from handprop.tables.decide.splitting import held_out
 from handprop.tables.encode.choosing import GUESSES
 from handprop.tables.encode.schema import Encoded, Schema
@@ -90,13 +97,12 @@ def train(
     data = gather(
         read_table(table, settings, expected, notes), target, sample_weight, settings, notes
     )
-    numbers = Column(data.answers.name, "number", data.answers.values)
-    known_cause = note_missing_codes(
-        None if data.answers.classes else numbers, data.features, notes
-    )
+    wild_targets, known_cause = _odd_values(data, notes)
 
     # Split and encode. Every fault in the input shows here, before any training.
-    split = _split(data, settings, 0 if test is not None else settings.test_fraction, notes)
+    split = _split(
+        data, wild_targets, settings, 0 if test is not None else settings.test_fraction, notes
+    )
     problem = prepare(data, split.training, settings, Approach(), notes)
     _note_guesses(problem.schema, notes)
     test_table = None if test is None else _read_test(test, settings, problem.schema, notes)
@@ -132,7 +138,9 @@ def train(
     if test_table and test_rows:
         _note_shared_rows(training, test_rows, notes)
     finding = verdict(scores, learnt.validation_error, data, scored_model, known_cause)
-    every_note = [finding, *notes] if finding else list(notes)
+    every_note = list(notes)
+    if finding:  # which may repeat a note, as its cause
+        every_note = [finding, *(note for note in notes if note.text not in finding.text)]
     watcher.finished(every_note)
 
     wild = encode_rows(scored_model, data, split.wild)
@@ -149,15 +157,31 @@ def _expect_valid(settings: Settings) -> None:
         raise ValueError(f"--test-fraction must lie in [0, 1), not {settings.test_fraction}")
 
 
-def _split(data: Dataset, settings: Settings, share: float, notes: Notes) -> Split:
-    answers, wild = data.answers, np.zeros(0, int)
-    if not (answers.classes or data.is_target_forced) and len(wild := wild_rows(answers.values)):
-        notes.warn(
-            f"Left out {counted(len(wild), 'row')} whose {answers.name!r} is far beyond all others:"
-            f" {name_cells(answers.values, wild, data.places)}. If that is right, keep it with"
-            f" --type {answers.name + '=number'!r}."
-        )
-    rows = np.setdiff1d(np.arange(len(answers.values)), wild)
+def _odd_values(data: Dataset, notes: Notes) -> tuple[np.ndarray, str]:
+    """The rows to leave out, and any note about the target that would explain a poor score."""
+    answers, none = data.answers, np.zeros(0, int)
+    target = None if answers.classes else Column(answers.name, "number", answers.values)
+    cause = note_missing_codes(target, data.features, notes)
+    wild = none if target is None or data.is_target_forced else wild_rows(answers.values)
+    if not len(wild) or any(explains(column, wild) for column in data.features):
+        return none, cause
+    found = (
+        f"{counted(len(wild), 'row')} whose {answers.name!r} is far beyond all others:"
+        f" {name_cells(answers.values, wild, data.places)}"
+    )
+    if are_few(wild, len(answers.values)):
+        option = f"--type {answers.name + '=number'!r}"
+        notes.warn(f"Left out {found}. If that is right, keep it with {option}.")
+        return wild, cause
+    if not cause:
+        notes.warn(cause := f"There are {found}. If they are mistakes, mend or empty the cells.")
+    return none, cause
+
+
+def _split(
+    data: Dataset, wild: np.ndarray, settings: Settings, share: float, notes: Notes
+) -> Split:
+    rows = np.setdiff1d(np.arange(len(data.answers.values)), wild)
     is_test = held_out(data.clusters.of(rows), data.strata(rows), share, settings.seed)
     if share and not is_test.any():
         notes.say("There are too few rows, groups or moments to hold any out.")
@@ -184,6 +208,11 @@ def _note_split(data: Dataset, settings: Settings, notes: Notes) -> None:
             f"The dates in {dates[0]!r} are not in order, so the test rows are from all times. To"
             f" score a forecast of later dates, give --time {dates[0]!r}."
         )
+    elif settings.time is None and (years := yearly_panel(data.features)):
+        notes.say(
+            f"The same series recur in each {years!r}, and the test rows are from all of them. To"
+            f" score a forecast of later ones, give --time {years!r}."
+        )
 
 
 def _note_guesses(schema: Schema, notes: Notes) -> None:
@@ -201,6 +230,8 @@ def _note_approach(approach: Approach, data: Dataset, notes: Notes) -> None:
             f"{which} the trend in {data.timeline.time!r}, since that did best on the latest"
             " training rows."
         )
+    if approach.continues_trend:
+        notes.say("The answers continue a straight trend, which held on the latest training rows.")
     if approach.scales_series and data.timeline:
         keys = " and ".join(map(repr, data.timeline.keys))
         notes.say(f"Each series of {keys} is learnt relative to its own recent level.")

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,11 +12,12 @@ import pyarrow as pa
 
 from handprop.tables.cells.date_spelling import split_date
 from handprop.tables.cells.dates import DateFormat, choose_date_format, is_serial_date, read_dates
-from handprop.tables.cells.durations import parse_span
+from handprop.tables.cells.durations import parse_span, parse_worded_span
 from handprop.tables.cells.labels import Labels, read_labels
 from handprop.tables.cells.number_formats import (
     MOST_UNITS,
     are_multiplied,
+    are_worded_spans,
     choose_number_format,
     decimal_votes,
     distinct_units,
@@ -34,6 +36,7 @@ LARGEST_EXACT = 2**53  # whole number in a float64
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])date(time)?$|^date[\W_])|[a-z]Date$")
+_AS_OF_A_DATE = re.compile(r"(?i:[\W_](to|on|at|by|per|since)[\W_])|[a-z](To|On|At|By)[A-Z]")
 _PERSON = (
     "customer|cust|client|patient|user|subject|person|participant|individual|student|employee"
     "|speaker"
@@ -116,6 +119,8 @@ class TrainingReader:
         cells = self.table.cells(position)
         if kind is not None:
             return replace(self.read_as(cells, kind, is_lenient=True), is_forced=True)
+        if cells.is_categorical and self.read_as(cells, "category").is_scattered:
+            cells = replace(cells, is_categorical=False)  # its source only stores it so
         kind = likely_kind(cells, self.conventions)
         if kind == "number" and is_named_like_id(cells.name):
             ids = self.read_as(cells, "category")
@@ -132,7 +137,9 @@ class TrainingReader:
             return column
         if np.abs(column.present).max() > LARGEST_EXACT:  # as numbers, codes would run together
             codes = self.read_as(cells, "category")
-            return column if codes.is_scattered else codes
+            assert isinstance(codes.data, Labels)
+            has_exponents = any("e" in text.casefold() for text in codes.data.texts)
+            return column if codes.is_scattered or has_exponents else codes
         return self.read_as(cells, "date") if _are_packed_dates(column.present) else column
 
     def read_as(
@@ -170,7 +177,7 @@ class TrainingReader:
 
 def _are_serial_dates(column: Column) -> bool:
     """Only its name can tell such a column from one of prices."""
-    is_named = _DATE_NAME.search(column.name) and not name_key(column.name).endswith("todate")
+    is_named = _DATE_NAME.search(column.name) and not _AS_OF_A_DATE.search(column.name)
     if not is_named or column.form not in (NumberFormat("."), NumberFormat(",")):
         return False
     numbers = column.present
@@ -190,12 +197,14 @@ def likely_kind(cells: Cells, conventions: Conventions) -> str:
     if all(map(_holds_only_numbers, cells.parts)):
         return "number"
     numbers, words, suffixed = Counter[str](), Counter[str](), dict[str, Written]()
-    dates = 0
-    for text, count in _sample(cells).items():
+    dates, sample = 0, _sample(cells)
+    has_worded_spans = are_worded_spans(sample)
+    for text, count in sample.items():
         if conventions.is_missing(text):
             continue
         written = split_number(text)
-        if parse_span(text) or (written and not written.suffix):
+        is_span = parse_span(text) or (has_worded_spans and parse_worded_span(text))
+        if is_span or (written and not written.suffix):
             numbers[text] = count
         elif split_date(text).days:
             dates += count
@@ -206,8 +215,15 @@ def likely_kind(cells: Cells, conventions: Conventions) -> str:
     if _are_measures(list(suffixed.values()), bare=len(numbers)):
         numbers.update({text: words.pop(text) for text in suffixed})
     if 2 * dates > numbers.total() + words.total():
-        return "date"
+        return "category" if _are_days_of_months(words) else "date"
     return "number" if not words or _are_strays(words, numbers) else "category"
+
+
+def _are_days_of_months(texts: Iterable[str]) -> bool:
+    """Whether `Mar 13` has no year. As years, 1 to 31 would reach into the future."""
+    matches = [re.fullmatch(r"[^\W\d]{3,9}\W+(\d\d?)", text.strip()) for text in texts]
+    numbers = [int(match[1]) for match in matches if match]
+    return 2 * len(numbers) > len(matches) and min(numbers) < 10 and 28 <= max(numbers) <= 31
 
 
 def _holds_only_numbers(part: pa.Array) -> bool:

@@ -1,5 +1,6 @@
 """Dates as people spell them, one cell at a time."""
 
+import contextlib
 import re
 from datetime import date
 from functools import lru_cache
@@ -59,6 +60,10 @@ def days_by_order(text: str) -> dict[str, int]:
     if quarter := _QUARTER.fullmatch(text):
         year, number = quarter[1] or quarter[4], int(quarter[2] or quarter[3])
         text = f"{year}-{3 * number - 2}"
+    text = re.sub(r"^([0-9]{4})m([0-9]{1,2})$", r"\1-\2", text)  # a month in official statistics
+    if week := re.fullmatch(r"([0-9]{4})[- ]?w([0-9]{1,2})", text):
+        with contextlib.suppress(ValueError):
+            text = date.fromisocalendar(int(week[1]), int(week[2]), 1).isoformat()
     if not (match := _FIELDS.fullmatch(text)):
         return {}
     fields = [field for field in match.groups() if field]

@@ -22,6 +22,16 @@ _DAYS = re.compile(r"(-?\d{1,9}) days?(?:,? \+?(\d.*))?", re.ASCII)
 _ISO = re.compile(
     r"(-?)p(?=t?\d)(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:\.\d+)?)s)?)?", re.ASCII
 )
+_LENGTHS = {  # in seconds
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "w|wks?|weeks?": 7 * 86400,
+    "mos?|months?": 30 * 86400,
+    "y|yrs?|years?": 365 * 86400,
+}
+_PART = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_LENGTHS)})(?![a-z]),? ?", re.ASCII)
 
 
 class Span(NamedTuple):
@@ -51,6 +61,17 @@ def parse_span(text: str) -> Span | None:
     return Span(-seconds if minus else seconds, CLOCK if third or fraction or half else PAIR)
 
 
+def parse_worded_span(text: str) -> Span | None:
+    """`3h 48m` or `40 weeks`. Only its column can show that `48m` is no length."""
+    text = plain_text(text).casefold()
+    if not text or len(text) > LONGEST_VALUE or _PART.sub("", text):
+        return None
+    seconds = 0.0
+    for number, word in _PART.findall(text):
+        seconds += float(number) * next(n for w, n in _LENGTHS.items() if re.fullmatch(w, word))
+    return Span(seconds, DURATION)
+
+
 def typed_spans(part: pa.Array) -> tuple[np.ndarray, str] | None:
     """The seconds in an array of durations or times of day, and their kind."""
     if not (pa.types.is_duration(part.type) or pa.types.is_time(part.type)):
@@ -64,6 +85,7 @@ class SpanFormat:
     clock_unit: str
     duration_unit: str
     pairs: str  # "h:mm", "m:ss", or "either" if the column holds nothing else
+    is_within_a_day: bool = True  # whether all the pairs could be times of day
     is_usual: bool = True  # whether the column is known to hold times, and not only allowed to
 
     @classmethod
@@ -71,11 +93,9 @@ class SpanFormat:
         """The format for a column, from the seconds in its cells of each kind."""
         others = np.concatenate([[], *(seconds[kind] for kind in seconds if kind != PAIR)])
         if not len(others):
-            return cls("hours", "hours", "either")
-        pairs = "h:mm"
-        if PAIR in seconds:  # the two readings lie 60 times apart, and the nearer one is taken
-            is_far = np.median(np.abs(seconds[PAIR])) > math.sqrt(60) * np.median(np.abs(others))
-            pairs = "m:ss" if is_far else "h:mm"
+            return cls("hours", "hours", "either", bool(seconds[PAIR].max() <= 86400))
+        is_minutes = PAIR in seconds and _are_minutes(np.abs(seconds[PAIR]), np.abs(others))
+        pairs = "m:ss" if is_minutes else "h:mm"
         if DURATION in seconds:
             unit = "seconds" if np.any(others % 86400) else "days"
         else:
@@ -88,6 +108,14 @@ class SpanFormat:
             return "hours, or minutes if the cells are minutes and seconds"
         return self.clock_unit
 
+    def read(self, text: str) -> float | None:
+        span = parse_span(text) or (parse_worded_span(text) if self.is_usual else None)
+        if span is None:
+            return None
+        if span.kind != PAIR and not self.is_within_a_day:  # 1:05:00 may be 1:05, or else 65:00
+            return STRAY
+        return float(self.numbers(*span))
+
     def numbers(self, seconds: np.ndarray | float, kind: str) -> np.ndarray:
         if kind == PAIR and self.pairs == "m:ss":
             seconds = seconds / 60
@@ -96,3 +124,12 @@ class SpanFormat:
             seconds = np.where(np.mod(seconds, 60) > 0, STRAY, seconds)
         unit = self.duration_unit if kind == DURATION else self.clock_unit
         return np.asarray(seconds / SECONDS[unit])
+
+
+def _are_minutes(pairs: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the pairs are minutes and seconds. They are given as if they were hours."""
+    if np.median(pairs) > math.sqrt(60) * np.median(others):  # the other reading lies nearer
+        return True
+    # A length of time gains its third part just as it passes the hour.
+    passes_the_hour = 3600 <= others.min() < 7200 and np.any(others % 60)
+    return bool(passes_the_hour and others.max() < np.median(pairs) and pairs.max() < 60 * 3600)

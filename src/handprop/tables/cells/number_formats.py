@@ -1,5 +1,6 @@
 """Choose how a training column's numbers are written. The choice must fit every cell."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
@@ -7,7 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from handprop.tables.cells.durations import Span, SpanFormat, parse_span, typed_spans
+from handprop.tables.cells.durations import (
+    Span,
+    SpanFormat,
+    parse_span,
+    parse_worded_span,
+    typed_spans,
+)
 from handprop.tables.cells.numbers import ADVICE, NumberFormat, is_plainly_multiplied, split_plain
 from handprop.tables.cells.spelling import MULTIPLIERS, Written, is_same_unit, split_number
 from handprop.tables.cells.values import Conventions, settled
@@ -28,13 +35,19 @@ def choose_number_format(
     bare, texts, codes = _bare_numbers(cells, decimal)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     spans, written = dict[int, Span](), dict[int, Written]()
+    has_worded_spans = are_worded_spans(texts)
     for code, text in enumerate(texts):
         if conventions.is_missing(text):
             continue
-        if span := parse_span(text):
+        if span := parse_span(text) or (parse_worded_span(text) if has_worded_spans else None):
             spans[code] = span
         elif (number := split_number(text)) and decimal in number.marks:
             written[code] = number
+    if spans and (with_suffix := [code for code in written if written[code].suffix]):
+        is_span, has_suffix = np.isin(codes, list(spans)), np.isin(codes, with_suffix)
+        if not is_lenient:
+            raise _unit_on_some_cells(cells, is_span, has_suffix)
+        written = {code: number for code, number in written.items() if not number.suffix}
 
     is_multiplied = are_multiplied(written.values(), has_bare=bool(np.nan_to_num(bare).any()))
     currencies, suffixes = Counter[str](), Counter[str]()
@@ -89,12 +102,34 @@ def _span_format(cells: Cells, spans: Iterable[Span]) -> SpanFormat | None:
     return SpanFormat.of(distinct) if distinct else None
 
 
+def are_worded_spans(texts: Iterable[str]) -> bool:
+    """Whether cells such as `40 weeks` are durations, because others have other units of time."""
+    units, has_other_spans = set(), False
+    for text in itertools.islice(texts, VOTERS):
+        number, is_worded = split_number(text), parse_worded_span(text) is not None
+        if is_worded and number:
+            units.add(number.suffix.casefold().rstrip("s") or "s")
+        elif is_worded or parse_span(text):
+            has_other_spans = True
+        elif number and number.suffix:
+            return False
+    return has_other_spans or len(units) > 1
+
+
 def are_multiplied(numbers: Iterable[Written], has_bare: bool) -> bool:
     """Whether the suffixes stand for thousands and millions, as in 950, 1.2K and 3M."""
     suffixed = [number for number in numbers if number.suffix]
     suffixes = {number.suffix.casefold() for number in suffixed}
     if not suffixes or not suffixes <= MULTIPLIERS.keys():
         return False
+    if "k" in suffixes and not has_bare and not any(number.currency for number in suffixed):
+        whole_bytes = [number.digits.isdigit() for number in suffixed if number.suffix == "B"]
+        has_metres = any(
+            number.suffix == "m" and len(number.digits) > 3 and number.digits.isdigit()
+            for number in suffixed
+        )
+        if has_metres or (whole_bytes and all(whole_bytes)):  # then each unit is an input
+            return False
     is_mixed = has_bare or len(suffixes) > 1
     return any(map(is_plainly_multiplied, suffixed)) or (is_mixed and "k" in suffixes)
 

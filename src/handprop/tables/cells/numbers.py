@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from handprop.tables.cells.durations import SpanFormat, parse_span, typed_spans
+from handprop.tables.cells.durations import SpanFormat, typed_spans
 from handprop.tables.cells.spelling import (
     BOOLEANS,
     MULTIPLIERS,
@@ -35,6 +35,7 @@ class NumberFormat:
     currency: str = ""
     units: list[str] = field(default_factory=list)  # suffixes that a cell may carry
     takes_percent: bool = False  # whether 12% may stand for 12, even if it is not among them
+    takes_any_unit: bool = False  # whether any suffix is dropped
     flags_units: bool = False  # whether the units differ, so that each row's is an input too
     has_multipliers: bool = False
     spans: SpanFormat | None = None
@@ -83,7 +84,7 @@ class NumberFormat:
         """What a cell's digits are multiplied by, or None if its currency or suffix is foreign."""
         if self.currency and written.currency not in ("", self.currency):
             return None
-        if not written.suffix or self.unit_number(written.suffix) >= 0:
+        if not written.suffix or self.takes_any_unit or self.unit_number(written.suffix) >= 0:
             return 1.0
         if self.has_multipliers or (not self.units and is_plainly_multiplied(written)):
             return MULTIPLIERS.get(written.suffix.casefold())
@@ -172,8 +173,8 @@ class _TextReader:
         if written and (multiplier := self.form.multiplier(written)):
             value = written.value(self._mark(written))
             return STRAY if value is None else multiplier * value
-        if self.form.spans and (span := parse_span(text)):
-            return float(self.form.spans.numbers(*span))
+        if self.form.spans and (number := self.form.spans.read(text)) is not None:
+            return number
         if self.form.unit_number(plain_text(text)) >= 0:  # a unit with no number
             return math.nan
         return BOOLEANS.get(fold(text), STRAY)

@@ -15,10 +15,12 @@ MISSING_VALUE = (
 BOOLEANS = {"false": 0.0, "true": 1.0}
 MULTIPLIERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
 CURRENCIES = "$€£¥₹"
+CURRENCY_WORDS = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|Rs\.?"
 LONGEST_VALUE = 100  # characters
 
 _NUMBER = re.compile(
-    rf"""(?P<sign>[+-]?) (?P<currency>[{CURRENCIES}]?)\ ? (?P<later_sign>[+-]?)
+    rf"""(?P<sign>[+-]?) (?P<currency>(?:[A-Z]{{0,2}}\$|[{CURRENCIES}]|{CURRENCY_WORDS})?)\ ?
+    (?P<later_sign>[+-]?)
     (?P<digits> [.,]?[0-9] (?:[0-9.,'’ ]*[0-9.,])? (?:[eE][+-]?[0-9]+)? )
     (?: \ ?(?P<later_currency>[{CURRENCIES}])
       | (?P<gap>\ ?) (?P<suffix> (?:/?[^\W\d_]|[%‰°"]) [^\d]{{0,10}} [23]? ) )?""",

@@ -53,8 +53,14 @@ class Dataset:
 def gather(table: Table, target: Any, weights: Any, settings: Settings, notes: Notes) -> Dataset:
     """Read every column, and decide what each is for. `target` is a name, or the answers."""
     reader = TrainingReader(table, Conventions.of(settings, is_training=True))
-    kinds, position = _given_kinds(table, settings), _target_position(table, target)
-    is_target_forced = _pop_target_kind(table, kinds, position)
+    position, types = _target_position(table, target), dict(settings.types or {})
+    is_target_forced = False
+    if position is None and not isinstance(target, Answers):  # the answers come by themselves
+        target = _given_cells(target)
+        if target.name not in table.names and types.get(target.name) == "number":
+            is_target_forced = bool(types.pop(target.name))
+    kinds = _given_kinds(table, types, settings.ignore)
+    is_target_forced |= _pop_target_kind(table, kinds, position)
     answers = _answers(reader, target, position, settings, is_target_forced, notes)
 
     def feature(name: str) -> int:
@@ -119,10 +125,10 @@ def gather(table: Table, target: Any, weights: Any, settings: Settings, notes: N
     )
 
 
-def _given_kinds(table: Table, settings: Settings) -> dict[int, str]:
+def _given_kinds(table: Table, types: dict[Any, str], ignore: Any) -> dict[int, str]:
     kinds = {}
-    ignored = dict.fromkeys(as_list(settings.ignore), "ignore")
-    for name, kind in {**(settings.types or {}), **ignored}.items():
+    ignored = dict.fromkeys(as_list(ignore), "ignore")
+    for name, kind in (types | ignored).items():
         if kind not in KINDS:
             raise ValueError(f"unknown column type {kind!r}: choose from {', '.join(KINDS)}")
         is_name = isinstance(name, str) or (table.has_header and str(name) in table.names)
@@ -161,7 +167,7 @@ def _answers(
     if isinstance(target, Answers):
         answers = target
     else:
-        cells = _given_cells(target) if position is None else reader.table.cells(position)
+        cells = target if position is None else reader.table.cells(position)
         task = settings.task or ("regress" if is_forced else None)
         answers = read_answers(reader, cells, task, settings.exact_labels, is_forced, notes)
     if len(answers.values) != reader.table.rows:
@@ -177,7 +183,7 @@ def _given_cells(answers: Any) -> Cells:
     if not (isinstance(answers, dict) or hasattr(answers, "columns")):
         name = getattr(answers, "name", None)
         answers = {name if isinstance(name, str) and name else "target": answers}
-    table = from_memory(answers)
+    table = from_memory(answers, has_index=False)
     if len(table.names) > 1:
         raise ValueError(f"the target must be one column, not {len(table.names)}")
     return table.cells(0)

@@ -12,19 +12,35 @@ WILD = 10  # times as far from the median as any ordinary value
 
 
 def wild_rows(values: np.ndarray) -> np.ndarray:
-    """The few rows beyond a wide gap. A long tail has no such gap, and stays."""
+    """The rows beyond a wide gap, if one in twenty at most. A long tail has no such gap."""
     if len(values) < 20:
         return np.zeros(0, int)
     distances = np.abs(values / 2 - np.median(values) / 2)  # halved, so that none overflows
-    order = np.argsort(-distances, kind="stable")[: 1 + max(2, len(values) // 100)]
+    order = np.argsort(-distances, kind="stable")[: 1 + max(2, len(values) // 20)]
     furthest = distances[order]
-    gaps = np.flatnonzero((furthest[:-1] / WILD > furthest[1:]) & (furthest[1:] > 0))
-    if not len(gaps):
-        return np.zeros(0, int)
-    wild = order[: gaps[-1] + 1]
-    # If the rest hardly vary, as where most claims are nil, the large values are the signal.
-    is_varied = np.mean(distances > 1e-9 * furthest[0]) > 0.25 or np.median(distances) > 1e-9
-    return np.sort(wild) if is_varied else np.zeros(0, int)
+    # Where most claims are nil, the large values are the signal. Only many others can show a gap.
+    varied = np.count_nonzero(distances > max(1e-9, 1e-12 * np.median(np.abs(values))))
+    others = varied - np.arange(1, len(furthest))
+    has_others = others >= min(20, len(values) // 4)
+    gaps = np.flatnonzero((furthest[:-1] / WILD > furthest[1:]) & has_others)
+    return np.sort(order[: gaps[-1] + 1]) if len(gaps) else np.zeros(0, int)
+
+
+def are_few(wild: np.ndarray, rows: int) -> bool:
+    """Whether they can be slips. More than this are a part of the data."""
+    return len(wild) <= max(2, rows // 100)
+
+
+def explains(column: Column, wild: np.ndarray) -> bool:
+    """Whether the rows stand apart in this column too, as castles do in a list of flats."""
+    values = column.identities
+    if len(wild) < 2 or np.isnan(values[wild]).any():
+        return False
+    if column.kind == "category":
+        is_alike = np.isin(values, values[wild])
+        return len(np.unique(values[wild])) < len(wild) and is_alike.sum() <= 2 * len(wild)
+    least_reach = min(np.sum(values >= values[wild].min()), np.sum(values <= values[wild].max()))
+    return bool(least_reach <= 2 * len(wild))
 
 
 def name_cells(values: np.ndarray, rows: np.ndarray, places: Places) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from handprop.tables.cells.columns import Column, is_named_like_id
 from handprop.tables.decide.splitting import combined_ids
+from handprop.tables.read.names import name_key
 
 MOST_CANDIDATES, MOST_KEYS = 12, 3
 MOST_GAPS = 10  # series × moments, over the rows
@@ -57,6 +58,15 @@ def find_series(time: Column, columns: Sequence[Column]) -> list[Column]:
             if is_once_a_moment and series.max() < most_series:
                 return list(keys)
     return []
+
+
+def yearly_panel(columns: Sequence[Column]) -> str | None:
+    """The name of a column of years or periods, if series recur along it."""
+    for column in columns:
+        is_named = name_key(column.name) in ("year", "yr", "period", "wave")
+        if is_named and column.is_whole and find_series(column, columns):
+            return column.name
+    return None
 
 
 def _preference(column: Column) -> tuple[bool, bool]:

@@ -75,9 +75,8 @@ def positions(
     stratum = np.zeros(len(sizes), int)
     if clusters.times is not None:
         ranks = np.full(len(sizes), np.inf)
-        np.minimum.at(
-            ranks, cluster, np.nan_to_num(clusters.times, nan=-np.inf)
-        )  # undated rows train
+        times = np.nan_to_num(clusters.times, nan=-np.inf)  # undated rows train
+        np.minimum.at(ranks, cluster, times)
     else:
         ranks = random.random(len(sizes))
         if strata is not None:
@@ -100,7 +99,10 @@ def positions(
 def held_out(clusters: Clusters, strata: np.ndarray | None, share: float, seed: int) -> np.ndarray:
     """Whether each row is a test row."""
     places = positions(clusters, strata, random_stream(seed, TEST_ROWS))
-    return (places >= 1 - share) & (places > np.fmin.reduce(places))
+    start = 1 - share
+    if share and clusters.times is not None:  # of a few moments, at least the last
+        start = min(start, np.fmax.reduce(places))
+    return (places >= start) & (places > np.fmin.reduce(places))
 
 
 def validation_rows(

@@ -121,9 +121,13 @@ def _numbers(column: Column, bins: int, is_robust: bool) -> Encoding:
 
 
 def _bins_by_part(values: np.ndarray, bins: int) -> dict[str, int]:
-    """Single days of the calendar, such as holidays, can be learnt once they have come twice."""
-    parts = {"value": bins, "sine of the year": 0, "cosine of the year": 0, "day of the month": 0}
-    if bins and values.max() / 2 - values.min() / 2 > 365:
+    """The parts of a number or a date that are inputs, and how many bins each gets."""
+    years = (values.max() / 2 - values.min() / 2) / (365 / 2)  # halved, so that nothing overflows
+    parts = {"value": bins}
+    if years > 0.4:  # in less, the season only repeats the count, and bends a forecast back
+        parts |= {"sine of the year": 0, "cosine of the year": 0}
+    parts["day of the month"] = 0
+    if years > 2 and bins:  # a single day, such as a holiday, has then come twice
         parts |= {"month": bins, "day of the month": 3 * bins}
     return parts | {"day of the week": bins, "time of day": bins}
 

@@ -12,7 +12,7 @@ from handprop.tables.cells.values import Conventions
 from handprop.tables.encode import series_scales
 from handprop.tables.encode.encoding import Encoding, scaled
 from handprop.tables.encode.expansion import Expansion
-from handprop.tables.encode.series_scales import LEVEL, NEW_SERIES, SPREAD, SeriesScales
+from handprop.tables.encode.series_scales import BASE, NEW_SERIES, SPREAD, SeriesScales
 from handprop.tables.encode.surprises import Surprises
 from handprop.tables.notes import some
 from handprop.tables.read.layout import Expected, is_total
@@ -64,7 +64,7 @@ class Schema:
         owners = np.repeat(np.arange(len(self.used)), [e.entries for e in self.used])
         if self.series is None:
             return owners
-        key = [encoding.name for encoding in self.used].index(self.series.columns[0])
+        key = [encoding.name for encoding in self.used].index(self.series.needed_columns[0])
         return np.append(owners, np.full(len(NEW_SERIES), key))
 
     def decisions(self) -> list[dict[str, Any]]:
@@ -78,6 +78,11 @@ class Schema:
         values = (value for encoding in self.used for value in encoding.levels + encoding.rare)
         knows_total = any(len(value) < 20 and is_total(value) for value in values)
         return Expected(self.names, self.file_encoding, knows_total)
+
+    @cached_property
+    def expected_to_answer(self) -> Expected:
+        """Every row that can be answered must be, so a last "Total" may be a new category."""
+        return self.expected._replace(labels=[e.name for e in self.used if e.form is None])
 
     def conventions(self, settings: CellSettings) -> Conventions:
         conventions = Conventions.of(settings)
@@ -121,10 +126,10 @@ class Schema:
             for entry in encoding.compact(column, surprises):
                 matrix[:, filled] = entry
                 filled += 1
-            if self.series and encoding.name in self.series.columns:
+            if self.series and encoding.name in self.series.needed_columns:
                 keys[encoding.name] = encoding.identities(column)
         if self.series and rows:
-            matrix[:, filled:] = self.series.compact([keys[name] for name in self.series.columns])
+            matrix[:, filled:] = self.series.compact(keys, rows)
         surprises.end_part()
         return matrix
 
@@ -158,9 +163,9 @@ class Schema:
 
     def for_network(self, rows: Encoded) -> np.ndarray:
         ys = self.target.for_network(rows.truth)
-        return (ys - rows.matrix[:, LEVEL]) / rows.matrix[:, SPREAD] if self.series else ys
+        return (ys - rows.matrix[:, BASE]) / rows.matrix[:, SPREAD] if self.series else ys
 
     def from_network(self, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         if self.series:
-            mean = matrix[:, LEVEL] + matrix[:, SPREAD] * mean
+            mean = matrix[:, BASE] + matrix[:, SPREAD] * mean
         return self.target.outputs(mean)

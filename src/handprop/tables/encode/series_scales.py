@@ -14,43 +14,77 @@ RECENT_ROWS = 12
 
 # The entries that follow the columns' in a compact row. The first two are inputs too.
 INPUT_NAMES = ("the series is new", "the series' level")
-NEW_SERIES = (1.0, 0.0, 1.0)
-LEVEL, SPREAD = -2, -1
+NEW_SERIES = (1.0, 0.0, 0.0, 1.0)
+BASE, SPREAD = -2, -1
 
 
 @dataclass(frozen=True)
 class SeriesScales:
-    """The networks give (s − level)/spread, where s is the target on its usual scale."""
+    """The networks give (s − base)/spread, where s is the target on its usual scale.
 
-    columns: list[str]
+    A row's base is its series' recent level, plus the series' slope times the time since then.
+    """
+
+    columns: list[str]  # none, if the table is one series
+    time: str | None  # its column, if the series have slopes
     keys: list[list[float]]  # for each series, the identity of its value in each column
     levels: list[float]
     spreads: list[float]
+    slopes: list[float]
+    moments: list[float]  # when each series was at its level
 
     @classmethod
     def of(
-        cls, timeline: Timeline, identities: Sequence[np.ndarray], targets: np.ndarray
+        cls,
+        timeline: Timeline,
+        identities: dict[str, np.ndarray],
+        targets: np.ndarray,
+        has_slopes: bool,
     ) -> "SeriesScales":
-        series = combined_ids(identities, len(targets))
+        series = combined_ids(list(identities.values()), len(targets))
         order = np.lexsort((timeline.moments, series))
-        keys, levels, spreads = [], [], []
+        order = order[np.isfinite(timeline.moments[order])]
+        keys, levels, spreads, slopes, moments = [], [], [], [], []
         for rows in np.split(order, np.flatnonzero(np.diff(series[order])) + 1):
-            key = [float(values[rows[0]]) for values in identities]
-            if len(rows) >= FEWEST_ROWS and not np.isnan(key).any():
-                keys.append(key)
-                levels.append(float(targets[rows[-RECENT_ROWS:]].mean()))
-                spreads.append(float(targets[rows].std()))
+            if len(rows) < FEWEST_ROWS:
+                continue
+            key = [float(values[rows[0]]) for values in identities.values()]
+            if np.isnan(key).any():
+                continue
+            times, values = timeline.moments[rows], targets[rows].astype(float)
+            slope = _slope(times, values) if has_slopes else 0.0
+            keys.append(key)
+            levels.append(float(values[-RECENT_ROWS:].mean()))
+            spreads.append(float(np.std(values - slope * times)))
+            slopes.append(slope)
+            moments.append(float(times[-RECENT_ROWS:].mean()))
         least = 0.1 * float(np.median(spreads or [1])) or 0.01
-        return cls(timeline.keys, keys, levels, [max(spread, least) for spread in spreads])
+        spreads = [max(spread, least) for spread in spreads]
+        time = timeline.time if has_slopes else None
+        return cls(list(identities), time, keys, levels, spreads, slopes, moments)
+
+    @property
+    def needed_columns(self) -> list[str]:
+        return self.columns if self.time is None else [*self.columns, self.time]
 
     @cached_property
-    def _entries(self) -> dict[tuple[float, ...], tuple[float, float, float]]:
-        found = zip(self.keys, self.levels, self.spreads, strict=True)
-        return {tuple(key): (0.0, level, spread) for key, level, spread in found}
+    def _numbers(self) -> dict[tuple[float, ...], tuple[float, ...]]:
+        found = zip(self.keys, self.levels, self.spreads, self.slopes, self.moments, strict=True)
+        return {tuple(key): (0.0, *numbers) for key, *numbers in found}
 
-    def compact(self, identities: Sequence[np.ndarray]) -> np.ndarray:
-        """[rows, 3], from the identities of each row's values in the series' columns."""
-        keys = np.column_stack(identities).astype(float)
-        series = combined_ids(identities, len(keys))
-        distinct = keys[np.unique(series, return_index=True)[1]].tolist()
-        return np.array([self._entries.get(tuple(key), NEW_SERIES) for key in distinct])[series]
+    def compact(self, identities: dict[str, np.ndarray], rows: int) -> np.ndarray:
+        """[rows, 4], from the identities of each row's values in the needed columns."""
+        keys: Sequence[np.ndarray] = [identities[name] for name in self.columns]
+        series = combined_ids(keys, rows)
+        firsts = np.unique(series, return_index=True)[1]
+        distinct = [tuple(float(values[row]) for values in keys) for row in firsts]
+        numbers = np.array([self._numbers.get(key, (1, 0, 1, 0, 0)) for key in distinct], float)
+        is_new, level, spread, slope, moment = numbers[series].T
+        elapsed = 0 if self.time is None else np.nan_to_num(identities[self.time] - moment)
+        return np.column_stack([is_new, level, level + slope * elapsed, spread])
+
+
+def _slope(times: np.ndarray, values: np.ndarray) -> float:
+    """Of the straight line that fits best."""
+    centred = times - times.mean()
+    return float(centred @ values / (centred @ centred)) if centred.any() else 0.0

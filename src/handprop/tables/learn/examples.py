@@ -28,13 +28,13 @@ class Examples(NamedTuple):
 
 def examples_of(problem: Problem) -> Examples:
     schema, rows, weights, held = problem.schema, problem.rows, problem.weights, _folds(problem)
-    if schema.series or id_entries(schema):
+    if (schema.series and schema.series.columns) or id_entries(schema):
         sources, copies = _with_hidden_ids(problem)
         every = np.concatenate([np.arange(len(weights)), sources])
         rows = Encoded(np.concatenate([rows.matrix, copies]), rows.truth[every])
         weights, held = weights[every], None if held is None else held[:, every]
     if schema.series:  # an error in a series that moves a lot costs more, in the target's units
-        spreads = problem.rows.matrix[:, SPREAD]
+        weights, spreads = weights.copy(), problem.rows.matrix[:, SPREAD]
         weights[: len(spreads)] *= spreads / spreads.mean()
     return Examples(rows.matrix, schema.for_network(rows), weights.astype(np.float32), held)
 
@@ -56,7 +56,7 @@ def _with_hidden_ids(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         first = random.integers(len(entries), size=len(copies))
         for number, entry in enumerate(entries):
             copies[(first == number) | (random.random(len(copies)) < 0.5), entry] = OTHER
-    if schema.series:
+    if schema.series and schema.series.columns:
         copies[:, -len(NEW_SERIES) :] = NEW_SERIES
     return sources, copies
 

@@ -18,6 +18,9 @@ TRIAL_SHARE = 0.2  # of the training rows, the latest
 # One period is thin evidence. So a model does without the trend, or without each series' own scale,
 # only if that cuts the error to this share.
 CLEARLY = 0.85
+# A trend may turn, so it is continued only if that cuts the error to this share. But if the line
+# leaves less than STEADY of the spread, it need only do about as well as the others.
+FAR, STEADY, ABOUT_AS_WELL = 0.75, 0.3, 1.1
 FEWEST_ROWS, MOST_ROWS = 50, 50_000
 
 
@@ -33,6 +36,8 @@ def approaches(data: Dataset, problem: Problem) -> list[Approach]:
         for scales in ([True, False] if can_scale else [False])
         for share in ([1, 0] if can_drop_trend else [1])
     ]
+    if data.is_split_by_time and problem.trend.any() and data.answers.task == "regress":
+        every.append(Approach(1, bool(can_scale), continues_trend=True))
     can_validate = problem.recipe.validation_fraction > 0 and len(problem.weights) >= FEWEST_ROWS
     return every if can_validate else every[:1]
 
@@ -56,7 +61,7 @@ def best_approach(
     small = replace(settings, threshold=None, positive=None, class_weight=None)
     small.members = TRIAL_MEMBERS
 
-    outputs = {}
+    outputs, spreads = {}, {}
     for approach in candidates:
         try:
             problem = prepare(data, rows[~is_later], small, approach, Notes())
@@ -65,19 +70,26 @@ def best_approach(
         model = trainer.learn(problem).model
         later = encode_rows(model, data, rows[is_later])
         outputs[approach] = model.outputs(later.matrix)
+        spreads[approach] = math.hypot(*model.series.spreads) if model.series else 1.0
 
     def error(answers: np.ndarray) -> float:
         return score(model.target, answers.__getitem__, later.truth)[model.target.error_name] or 0
 
-    def error_of_scaling(scales: bool) -> float:
-        errors = [error(outputs[each]) for each in candidates if each.scales_series == scales]
-        return math.prod(errors) ** (1 / len(errors)) * (CLEARLY if scales else 1)
+    errors = {each: error(outputs[each]) for each in candidates if not each.continues_trend}
+    if (line := candidates[-1]).continues_trend:
+        is_steady = spreads[line] < STEADY * spreads[Approach(1, line.scales_series)]
+        if error(outputs[line]) < (ABOUT_AS_WELL if is_steady else FAR) * min(errors.values()):
+            return line
 
-    scales = min((each.scales_series for each in candidates), key=error_of_scaling)
-    if Approach(0, scales) not in outputs:
-        return Approach(1, scales)
-    trend, flat = outputs[Approach(1, scales)], outputs[Approach(0, scales)]
-    with_all, with_half, with_none = error(trend), error((trend + flat) / 2), error(flat)
-    if with_none < CLEARLY * min(with_all, with_half):
-        return Approach(0, scales)
-    return Approach(1 if with_all <= with_half else 0.5, scales)
+    def error_of_scaling(scales: bool) -> float:
+        found = [value for each, value in errors.items() if each.scales_series == scales]
+        return math.prod(found) ** (1 / len(found)) * (CLEARLY if scales else 1)
+
+    scales = min((each.scales_series for each in errors), key=error_of_scaling)
+    with_trend, without = Approach(1, scales), Approach(0, scales)
+    if without not in errors:
+        return with_trend
+    with_half = error((outputs[with_trend] + outputs[without]) / 2)
+    if errors[without] < CLEARLY * min(errors[with_trend], with_half):
+        return without
+    return with_trend if errors[with_trend] <= with_half else Approach(0.5, scales)

@@ -36,6 +36,7 @@ class Approach(NamedTuple):
 
     trend_share: float = 1.0  # of the networks, that see the count of time as well as the calendar
     scales_series: bool = False  # whether each series has its own level and spread
+    continues_trend: bool = False  # whether the answers follow a straight line past the last row
 
 
 class Problem(NamedTuple):
@@ -96,10 +97,13 @@ def prepare(
         )
     columns = {column.name: column for column in evidence.features}
     truth = target.truth(answers)
-    if timeline and approach.scales_series:
-        keys = [chosen[name].identities(columns[name]) for name in timeline.keys]
-        series = SeriesScales.of(timeline.of(rows), keys, target.for_network(truth))
-        schema = replace(schema, series=series)
+    if timeline and (approach.scales_series or approach.continues_trend):
+        names = timeline.keys if approach.scales_series else []
+        keys = {name: chosen[name].identities(columns[name]) for name in names}
+        ys, has_slopes = target.for_network(truth), approach.continues_trend
+        series = SeriesScales.of(timeline.of(rows), keys, ys, has_slopes)
+        if {e.name for e in schema.used} >= set(series.needed_columns):
+            schema = replace(schema, series=series)
 
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(float)
     if settings.class_weight is not None:

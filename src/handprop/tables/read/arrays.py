@@ -24,7 +24,9 @@ def typed_parts(column: Any) -> list[pa.Array]:
     """An array for each type among the cells. Nothing passes through a type that would round it."""
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         dtype = getattr(column, "dtype", np.dtype(object))
-        if isinstance(dtype, np.dtype) and dtype.kind == "O":
+        if str(dtype).startswith("period"):
+            column = column.dt.to_timestamp()
+        if str(dtype).startswith("interval") or (isinstance(dtype, np.dtype) and dtype.kind == "O"):
             return _parts_of_objects(list(column))
         try:
             column = pa.array(column)
@@ -32,6 +34,8 @@ def typed_parts(column: Any) -> list[pa.Array]:
             return _parts_of_objects(list(column))
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
+    if getattr(column.type, "extension_name", "").startswith("pandas."):
+        return typed_parts(column.to_pandas())
     if types.is_dictionary(column.type):
         return [part.take(column.indices) for part in typed_parts(column.dictionary)]
     return [_in_common_type(column)]

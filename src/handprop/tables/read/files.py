@@ -63,7 +63,11 @@ def read_parts(
             file = _decompressed(_opened(source, stack), stack)
             yield from _parts(file, settings, expected, notes)
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise ValueError(f"the compressed file is damaged or cut short: {error}") from error
+        raise ValueError(f"the packed file or workbook is damaged or cut short: {error}") from error
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise ValueError(f"the packed file is damaged: {error}") from error  # as bz2 reports it
 
 
 def _opened(path: Any, stack: contextlib.ExitStack) -> IO[bytes]:
@@ -169,9 +173,12 @@ def _parquet_parts(file: IO[bytes]) -> Iterator[Table]:
 
     try:
         parquet = pyarrow.parquet.ParquetFile(file)
-        # pandas stores the numbers of its rows under such a name.
-        header = parquet.schema_arrow.names
+        # pandas stores an index with no name under such a name. Unless it is dates, it is no data.
+        header, types = list(parquet.schema_arrow.names), parquet.schema_arrow.types
         kept = [i for i, name in enumerate(header) if not name.startswith("__index_level_")]
+        for i in set(range(len(header))) - set(kept):
+            if pa.types.is_temporal(types[i]):
+                header[i], kept = "", [i, *kept]
         names, rows_before = column_names([header[i] for i in kept], len(kept)), 0
         batches = parquet.iter_batches(1 + PART_CELLS // len(header))
         for batch in batches if parquet.metadata.num_rows else [parquet.schema_arrow.empty_table()]:

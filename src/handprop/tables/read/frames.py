@@ -10,8 +10,11 @@ import pyarrow as pa
 from handprop.tables.read.table import Places, Table, column_names
 
 
-def from_memory(data: Any) -> Table:
-    """A pandas, Polars or Arrow table, an array, a dict of columns, or one record or a list."""
+def from_memory(data: Any, has_index: bool = True) -> Table:
+    """A pandas, Polars or Arrow table, an array, a dict of columns, or one record or a list.
+
+    With `has_index`, a pandas index that has a name or holds dates counts as a column.
+    """
     header, columns = _columns(data)
     if not columns:
         raise ValueError("the table has no columns")
@@ -20,6 +23,11 @@ def from_memory(data: Any) -> Table:
     if header is not None and _counts_from_zero(header):  # as pandas labels an array's columns
         columns = [columns[i] for i in np.argsort(header)]
         header = None
+    if has_index and header is not None and hasattr(data, "columns") and hasattr(data, "iloc"):
+        levels = [data.index.get_level_values(i) for i in range(data.index.nlevels)]
+        kept = [x for x in levels if (x.name or hasattr(x, "year")) and x.name not in header]
+        header = [*(level.name or "" for level in kept), *header]
+        columns = [*(level.to_series() for level in kept), *columns]
     places = Places("row", np.arange(lengths.pop()))
     return Table(column_names(header, len(columns)), columns, header is not None, places)
 
@@ -43,6 +51,11 @@ def _columns(data: Any) -> tuple[list[Any] | None, list[Any]]:
         return names, [[row.get(name) for row in data] for name in names]
 
     array = np.asarray(data, object if isinstance(data, Sequence) else None)
+    if array.ndim == 1 and array.dtype.names:
+        return list(array.dtype.names), [array[name] for name in array.dtype.names]
+    if array.ndim == 0:
+        kinds = "a path, a data frame, an array, a dict or a list of records"
+        raise ValueError(f"a table must be {kinds}, not a {type(data).__name__}")
     if array.ndim != 2:
         raise ValueError(f"a table has rows and columns, not the shape {array.shape}")
     return None, list(array.T)

@@ -30,6 +30,7 @@ class Expected(NamedTuple):
     names: Collection[str] = ()  # that a header holds
     encoding: str | None = None  # if the file is not UTF-8
     has_total_rows: bool = False  # whether "Total" is an ordinary value
+    labels: Collection[str] = ()  # the columns in which it could be a new one
 
 
 class Record(NamedTuple):
@@ -42,6 +43,7 @@ class Layout(NamedTuple):
     has_header: bool
     skipped_lines: int  # above the first row of data
     has_total_rows: bool
+    starts_with_labels: bool
 
 
 def find_layout(
@@ -62,11 +64,13 @@ def find_layout(
     title_lines = head[start - 1].last_line if start else 0
     if title_lines:
         notes.say(f"Skipped the title above the table, down to line {title_lines}.")
+    names = column_names(head[start].cells if header else None, width)
     return Layout(
-        column_names(head[start].cells if header else None, width),
+        names,
         header,
         head[start].last_line if header else title_lines,
         expected.has_total_rows or any(is_total(record.cells[0]) for record in head[start:-1]),
+        name_key(names[0]) in map(name_key, expected.labels),
     )
 
 
@@ -127,8 +131,10 @@ def without_footer(parts: Iterable[Table], layout: Layout, notes: Notes) -> Iter
     if empty := sum(part.rows for part in waiting) - rows:
         notes.say(f"Skipped {counted(empty, 'empty row')} at the end.")
     if rows and not layout.has_total_rows and is_total(last.cells(0).shown_at(rows - 1)):
-        notes.say("Skipped the last row, which holds totals.")
-        rows -= 1
+        is_full = all(last.cells(i).is_filled[rows - 1] for i in range(len(last.names)))
+        if not (layout.starts_with_labels and is_full):
+            notes.say("Skipped the last row, which holds totals.", layout.starts_with_labels)
+            rows -= 1
     yield last.first(rows)
 
 

@@ -1,11 +1,16 @@
 """One sheet of a workbook as a table. Each cell keeps the type that the workbook gives it."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from handprop.tables.notes import Notes, some
 from handprop.tables.read.arrays import cell_text
@@ -19,11 +24,16 @@ def workbook_parts(
 ) -> Iterator[Table]:
     try:
         workbook = CalamineWorkbook.from_filelike(file)
-        sheet = _chosen_sheet(workbook, settings.sheet, notes)
+        sheet, merged = _chosen_sheet(workbook, settings.sheet, notes)
         rows = sheet.to_python()
     except CalamineError as error:
         raise ValueError(f"the workbook cannot be read: {error}") from error
-    rows_above = sheet.start[0] if sheet.start else 0
+    rows_above, columns_before = sheet.start or (0, 0)
+    for (top, left), (bottom, right) in merged:
+        first, column = top - rows_above, left - columns_before
+        if left == right and first >= 0 and 0 <= column < sheet.width:
+            for row in rows[first + 1 : bottom - rows_above + 1]:  # it stands beside each of them
+                row[column] = rows[first][column]
     head = [
         Record(rows_above + number, [cell_text(cell) for cell in row])
         for number, row in enumerate(rows[:HEAD_ROWS], 1)
@@ -42,15 +52,24 @@ def workbook_parts(
 
 def _chosen_sheet(
     workbook: CalamineWorkbook, wanted: str | int | None, notes: Notes
-) -> CalamineSheet:
-    """By default, the first visible sheet that holds anything."""
-    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
+) -> tuple[CalamineSheet, list[Any]]:
+    """By default, the first visible sheet that holds anything. Also its ranges of merged cells."""
+    names = workbook.sheet_names
+
+    def load(name: str) -> tuple[CalamineSheet, list[Any]]:
+        try:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        except MergedCellsNotSupported:  # in an OpenDocument file
+            return workbook.get_sheet_by_name(name, load_merged_cells=False), []
+        return sheet, sheet.merged_cell_ranges
+
     if wanted is None:
         shown = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheet = next((sheet for sheet in map(load, shown) if sheet.height), None) or load(names[0])
+        filled = (each for each in map(load, shown) if each[0].height)
+        sheet, merged = next(filled, None) or load(names[0])
         if len(shown) > 1:
             notes.say(f"Reading the sheet {sheet.name!r}. --sheet chooses among {some(shown)}.")
-        return sheet
+        return sheet, merged
     numbered = {str(number): name for number, name in enumerate(names, 1)}
     named = {name.casefold(): name for name in names}
     if (found := (numbered | named).get(str(wanted).casefold())) is None:

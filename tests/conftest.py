@@ -12,7 +12,7 @@ import pytest
 
 from handprop import cli
 from handprop.cli import environment
-from handprop.training import driver
+from handprop.training.run import Run
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several workers may share one GPU
 jax.config.update("jax_num_cpu_devices", 2)
@@ -53,15 +53,9 @@ def compilations(caplog):
 @pytest.fixture
 def last_loop(monkeypatch):
     """A function that gives the latest training run's loop, lowered."""
-    runs, advance = [], driver.Run.advance
-    monkeypatch.setattr(driver.Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
-
-    def lowered():
-        run = runs[-1]
-        loop = driver.compiled(driver.run_epochs, run.axes and (0, run.axes, 0), run.plan)
-        return loop.lower(run.state, run.job, run.epochs.astype("int32"))
-
-    return lowered
+    runs, advance = [], Run.advance
+    monkeypatch.setattr(Run, "advance", lambda *args: runs.append(args[0]) or advance(*args))
+    return lambda: runs[-1].lowered()
 
 
 class Outcome(NamedTuple):

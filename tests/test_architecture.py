@@ -1,6 +1,7 @@
 """Rules about the source as a whole."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -15,7 +16,10 @@ FILES = {p.relative_to(SOURCE).as_posix(): p.read_text("utf-8") for p in SOURCE.
 AUTODIFF = {"grad", "value_and_grad", "vjp", "jvp", "jacfwd", "jacrev", "jacobian", "hessian"}
 AUTODIFF |= {"linearize", "linear_transpose", "custom_vjp", "custom_jvp"}
 # Each part may import only those before it. The parts of `tables` have their own order.
-LAYERS = "core training research storage tables saving views demos sklearn cli __main__".split()  # noqa: SIM905
+LAYERS = (  # noqa: SIM905
+    "core interface checking research training storage tables saving views demos sklearn cli"
+    " __main__"
+).split()
 TABLE_LAYERS = (  # noqa: SIM905
     "notes settings statistics read cells tasks decide encode migration model score learn pipeline"
 ).split()
@@ -29,7 +33,7 @@ def test_only_the_checker_and_the_block_touch_automatic_differentiation():
         }
 
     users = {name for name, text in FILES.items() if names(text) & AUTODIFF}
-    assert users == {"core/check_gradients.py", "core/check_slopes.py", "research/block.py"}
+    assert users == {"checking/gradients.py", "checking/slopes.py", "research/block.py"}
 
 
 @pytest.mark.parametrize(("folder", "layers"), [("", LAYERS), ("tables/", TABLE_LAYERS)])
@@ -40,6 +44,24 @@ def test_imports_point_one_way(folder, layers):
             own = name.removeprefix(folder).split("/")[0].removesuffix(".py")
             imported = set(re.findall(rf"from {re.escape(package)}(\w+)", text))
             assert imported <= set(layers[: layers.index(own) + 1]), name
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    def module(name):
+        return f"handprop.{name.removesuffix('.py')}".replace("/", ".").removesuffix(".__init__")
+
+    graph = {
+        module(n): re.findall(r"^from (handprop[\w.]+) import [A-Z_a-z]", t, re.M)
+        for n, t in FILES.items()
+    }
+    for name, imported in graph.items():  # `from package import module` is no cycle
+        graph[name] = [each for each in imported if not f"{name}.".startswith(f"{each}.")]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(FILES)
+
+
+def test_the_loop_knows_nothing_of_meshes_processes_or_the_kernel():
+    for name in ("training/loop.py", "training/step.py"):
+        assert not re.search(r"mesh|process|kernel|backend\.\w+ import", FILES[name], re.I)
 
 
 def test_importing_loads_no_table_library_and_changes_no_setting():

@@ -24,7 +24,7 @@ def path(tmp_path):
 def test_any_weights_load_bit_for_bit(dtype, path, x64):
     weight = np.array([[0.1, -0.0, np.inf], [np.nan, 1e-7, 3]]).astype(dtype).T  # not contiguous
     built = hp.from_weights([(weight, weight[::-1, 1])], ["silu"])
-    by_hand = hp.Network((hp.Layer(weight, weight[::-1, 1], hp.ACTIVATIONS["silu"]),))
+    by_hand = hp.Network((hp.Dense(weight, weight[::-1, 1], activation=hp.ACTIVATIONS["silu"]),))
     for net in (built, by_hand):
         hp.save(path, net)
         layer = hp.load(path).layers[0]
@@ -34,7 +34,7 @@ def test_any_weights_load_bit_for_bit(dtype, path, x64):
 
 
 def test_float64_is_never_narrowed(path):
-    hp.save(path, hp.Network((hp.Layer(np.ones((1, 1)), np.ones(1), hp.ACTIVATIONS["relu"]),)))
+    hp.save(path, hp.Network((hp.Dense(np.ones((1, 1)), np.ones(1)),)))
     with pytest.raises(ValueError, match="enable_x64"):
         hp.load(path)
 

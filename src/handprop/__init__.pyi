@@ -1,19 +1,16 @@
+from .checking.gradients import check_gradients
+from .checking.report import GradientReport
+from .checking.slopes import check_activation
 from .core.activations import ACTIVATIONS, Activation, elementwise
-from .core.backprop import (
-    Signals,
-    Trace,
-    backprop,
-    backpropagation,
-    backward,
-    forward,
-    gradients,
-)
-from .core.batch import loss_and_grad
-from .core.check_gradients import check_gradients
-from .core.check_report import GradientReport
-from .core.check_slopes import check_activation
-from .core.losses import Loss, binary_cross_entropy, cross_entropy, squared_error
-from .core.network import Layer, Network, flatten, from_weights, init, unflatten
+from .core.backprop import Signals, Trace
+from .core.layers.dense import Dense
+from .core.layers.layer import Layer
+from .core.losses import Loss
+from .core.network import Network
+from .interface.losses import binary_cross_entropy, cross_entropy, squared_error
+from .interface.networks import flatten, from_weights, init, unflatten
+from .interface.own_functions import backpropagation
+from .interface.passes import backprop, backward, forward, gradients, loss_and_grad
 from .research.block import apply
 from .research.curvature import gauss_newton_diagonal, input_jacobian, kfac, ntk
 from .research.per_example import PerExample, per_example
@@ -21,13 +18,14 @@ from .research.rules import alignment, direct_feedback_alignment, feedback_align
 from .research.vital_signs import gradient_sizes
 from .saving import load, save
 from .storage.checkpoints import checkpoint
-from .training.ensemble import fit_ensemble, stack, unstack
-from .training.fit import fit
-from .training.inference import evaluate, predict
+from .training.fit import fit, fit_ensemble
+from .training.members import stack, unstack
 from .training.optimizers import adam, adamw, sgd
+from .training.prediction import evaluate, predict
 from .training.result import DivergenceError, FitResult
 from .training.schedules import cosine_schedule, exponential_schedule
-from .training.step import TrainState, init_state, train_step
+from .training.state import TrainState, init_state
+from .training.step import train_step
 from .views.explanation import Explanation, explain
 from .views.subjects import report
 
@@ -35,6 +33,7 @@ __version__: str
 __all__ = [
     "ACTIVATIONS",
     "Activation",
+    "Dense",
     "DivergenceError",
     "Explanation",
     "FitResult",

@@ -9,7 +9,7 @@ from handprop.core.network import Network
 from handprop.storage import container
 from handprop.storage.container import Contents, StrPath
 from handprop.storage.networks import OwnActivations, pack, unpack
-from handprop.training.step import TrainState
+from handprop.training.state import TrainState
 
 if TYPE_CHECKING:
     from handprop.tables.model import TableModel

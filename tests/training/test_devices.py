@@ -11,7 +11,8 @@ from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
 from handprop.sklearn import HandpropClassifier
-from handprop.training import devices, tuning
+from handprop.training import backend
+from handprop.training.backend import devices
 
 LOSS = "cross_entropy"
 SETTINGS = {"loss": LOSS, "optimizer": hp.adam(0.01), "epochs": 3, "batch_size": 8, "key": KEY}
@@ -69,7 +70,8 @@ def test_an_accelerators_loop_has_a_known_length_and_the_same_result(monkeypatch
     """With a known length, XLA's GPU runtime does not read the loop's condition at each step."""
     net, xs, ys = problem()
     expected = hp.fit(net, xs, ys, **SETTINGS)
-    monkeypatch.setattr(tuning, "is_one_cpu", lambda mesh: False)
+    accelerator = backend.Backend(is_one_cpu=False)
+    monkeypatch.setattr(backend, "Backend", lambda is_one_cpu: accelerator)
     assert_close(hp.fit(net, xs, ys, **SETTINGS).state, expected.state)
     text = last_loop().compile().as_text()
     assert '"known_trip_count":{"n":"3"}' in text

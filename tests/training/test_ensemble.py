@@ -4,7 +4,7 @@ import pytest
 from helpers import KEY, assert_close, assert_same, batch, network
 
 import handprop as hp
-from handprop.training import ensemble
+from handprop.training.backend import Backend
 
 LOSS = "cross_entropy"
 
@@ -16,7 +16,7 @@ def members(count):
 @pytest.fixture(params=["one by one", "vmapped"])
 def grouping(request, monkeypatch):
     if request.param == "vmapped":
-        monkeypatch.setattr(ensemble, "_groups", lambda *_: [slice(0, 2), slice(2, 4)])
+        monkeypatch.setattr(Backend, "groups", lambda *_: [slice(0, 2), slice(2, 4)])
 
 
 def test_each_member_ends_as_it_would_have_alone(grouping, x64):

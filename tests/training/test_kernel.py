@@ -1,10 +1,13 @@
+import sys
+
 import jax.numpy as jnp
 import optax
 import pytest
 from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
-from handprop.training import kernel, tuning
+from handprop.training import backend
+from handprop.training.backend import kernel
 
 SORTED = hp.Activation(jnp.sort, lambda z, a, d_a: d_a[jnp.argsort(jnp.argsort(z))], "sorted")
 CLIPPED = optax.chain(optax.clip_by_global_norm(1), optax.adamw(optax.linear_schedule(0.1, 0, 50)))
@@ -51,7 +54,25 @@ def test_a_sort_runs_quietly_on_the_plain_loop(is_one_kernel, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_kernel_that_xla_refuses_gives_way_to_the_plain_loop(is_one_kernel, monkeypatch):
-    monkeypatch.setattr(tuning, "KERNEL_OPTIONS", (("no_such_option", True),))
-    fit(record=lambda net: {"wide": jnp.ones(77)})
+def lose_an_option(monkeypatch):
+    monkeypatch.setattr(kernel, "OPTIONS", {"no_such_option": True})
+
+
+def lose_a_module(monkeypatch):
+    monkeypatch.delattr(backend, "kernel")
+    monkeypatch.delitem(sys.modules, kernel.__name__)
+    monkeypatch.setitem(sys.modules, "jax.experimental.xla_metadata", None)
+
+
+def change_a_signature(monkeypatch):
+    monkeypatch.setattr(kernel, "set_xla_metadata", lambda value: value)
+
+
+@pytest.mark.parametrize("change", [lose_an_option, lose_a_module, change_a_signature])
+def test_the_plain_loop_takes_over_if_jax_drops_a_hook(change, is_one_kernel, monkeypatch):
+    expected = fit()
+    assert is_one_kernel()
+    change(monkeypatch)
+    result = fit(record=lambda net: {change.__name__: 0.0})  # so that it compiles anew
     assert not is_one_kernel()
+    assert_close(result.network, expected.network, 1e-5)

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from handprop.cli.inputs import open_model
-from handprop.core.losses import LOSSES
-from handprop.core.network import from_weights
+from handprop.interface.losses import LOSSES
+from handprop.interface.networks import from_weights
 from handprop.tables.encode.schema import Encoded
 from handprop.tables.encode.surprises import Surprises
 from handprop.tables.notes import Notes

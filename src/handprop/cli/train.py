@@ -23,7 +23,7 @@ from handprop.tables.learn.trainer import Watcher
 from handprop.tables.notes import Note
 from handprop.tables.pipeline import TrainedTable, train
 from handprop.tables.score.scores import suggests_overfitting
-from handprop.training.devices import device_for
+from handprop.training.backend.devices import device_for
 from handprop.views.page import expect_page_writable
 from handprop.views.table_report import write_table_report
 from handprop.views.terminal import columns_text, progress_bar, scores_text, settings_text

@@ -1,1 +1,1 @@
-"""The textbook: networks, activations, losses and the two passes, in pure jax.numpy."""
+"""The textbook. Read backprop.py first, and layers/dense.py beside it."""

@@ -1,17 +1,16 @@
-"""Losses L(a, y) of one sample's output a and target y, each with its derivative beside it."""
+"""Losses L(a, y) of one sample's output a and target y, each with its derivative beside it.
+
+In these functions y has the shape of a. A class index has already become a one-hot vector.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-from handprop.core.activations import ACTIVATIONS, Activation, is_built_in, softplus
-from handprop.core.checks import as_numbers, expect_shape, expect_values, look_up
-from handprop.core.targets import distribution_pair, number_pair, probability_pair
+from handprop.core.activations import Activation, softplus
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,14 @@ class FromZ:
     activation: Activation
     value: Callable[[Array, Array], Array]  # (z, y) → L
     delta: Callable[[Array, Array], Array]  # (a, y) → ∂L/∂z
-    hessian_factor: Callable[[Array, Array], Array] | None = (
-        None  # (a, y) → S, for the Hessian in z
-    )
+    hessian_factor: Callable[[Array, Array], Array] | None = None  # (a, y) → S, for z
 
 
 @dataclass(frozen=True)
 class Loss:
-    """`value(output, y)` gives the number L, and `derivative(output, y)` gives ∂L/∂output.
+    """A loss of one sample, from two functions written with `jax.numpy`.
 
+    `value(output, y)` gives the number L, and `derivative(output, y)` gives ∂L/∂output.
     For curvature, `hessian_factor(output, y)` gives a [k, out] matrix S with ∂²L/∂output² = Sᵀ S.
     """
 
@@ -50,16 +48,6 @@ class Loss:
         """The form computed from z, if the loss has one for this output activation."""
         return self.from_z if self.from_z and self.from_z.activation == activation else None
 
-    @staticmethod
-    def target(y: ArrayLike, output: Array) -> Array:
-        """y as the two functions receive it: a bare number for one output becomes a vector."""
-        y = as_numbers(y, "the target")
-        expect_values(y, np.isfinite, "the target", "must be a finite number")
-        if y.shape == (1,):  # it would broadcast against several outputs
-            expect_shape(y, output.shape, "one sample's target", " like the output")
-        y = jnp.asarray(y, output.dtype if y.dtype.kind in "fV" else None)
-        return y.reshape(1) if y.ndim == 0 and output.shape == (1,) else y
-
 
 def _times(y: Array, term: Array) -> Array:
     """y · term, with 0 · ∞ = 0: an outcome that has no weight costs nothing."""
@@ -72,12 +60,10 @@ def _log(p: Array, y: Array) -> Array:
 
 
 def squared_error_value(a: Array, y: Array) -> Array:
-    a, y = number_pair(a, y)
     return jnp.sum((a - y) ** 2) / 2  # L = ½ ‖a − y‖²
 
 
 def squared_error_derivative(a: Array, y: Array) -> Array:
-    a, y = number_pair(a, y)
     return a - y  # ∂L/∂a = a − y
 
 
@@ -86,30 +72,25 @@ def squared_error_factor(a: Array, y: Array) -> Array:
 
 
 def binary_cross_entropy_value(a: Array, y: Array) -> Array:
-    a, y = probability_pair(a, y)
     # L = −Σ y ln a + (1 − y) ln(1 − a)
     return -jnp.sum(y * _log(a, y) + (1 - y) * _log(1 - a, 1 - y))
 
 
 def binary_cross_entropy_derivative(a: Array, y: Array) -> Array:
-    a, y = probability_pair(a, y)
     return _times(1 - y, 1 / (1 - a)) - _times(y, 1 / a)  # ∂L/∂a = (1 − y)/(1 − a) − y/a
 
 
 def binary_cross_entropy_factor(a: Array, y: Array) -> Array:
-    a, y = probability_pair(a, y)
     # ∂²L/∂a² = diag(y/a² + (1 − y)/(1 − a)²)
     return jnp.diag(jnp.sqrt(_times(y, 1 / a**2) + _times(1 - y, 1 / (1 - a) ** 2)))
 
 
 def sigmoid_cross_entropy_value(z: Array, y: Array) -> Array:
-    z, y = number_pair(z, y)
     # −ln σ(z) = softplus(−z) and −ln(1 − σ(z)) = softplus(z)
     return jnp.sum(_times(y, softplus(-z)) + _times(1 - y, softplus(z)))
 
 
 def sigmoid_cross_entropy_delta(a: Array, y: Array) -> Array:
-    a, y = probability_pair(a, y)
     return a - y  # ∂L/∂z = a − y
 
 
@@ -118,80 +99,25 @@ def sigmoid_cross_entropy_factor(a: Array, y: Array) -> Array:
 
 
 def cross_entropy_value(a: Array, y: Array) -> Array:
-    a, y = distribution_pair(a, y)
     return -jnp.sum(y * _log(a, y))  # L = −Σ y ln a
 
 
 def cross_entropy_derivative(a: Array, y: Array) -> Array:
-    a, y = distribution_pair(a, y)
     return -_times(y, 1 / a)  # ∂L/∂a = −y/a
 
 
 def cross_entropy_factor(a: Array, y: Array) -> Array:
-    a, y = distribution_pair(a, y)
     return jnp.diag(_times(jnp.sqrt(y), 1 / a))  # ∂²L/∂a² = diag(y/a²)
 
 
 def softmax_cross_entropy_value(z: Array, y: Array) -> Array:
-    _, y = distribution_pair(jnp.zeros_like(z), y)
     return -jnp.sum(_times(y, jax.nn.log_softmax(z)))  # ln a = z − ln Σ eᶻ
 
 
 def softmax_cross_entropy_delta(a: Array, y: Array) -> Array:
-    a, y = distribution_pair(a, y)
     return a * y.sum() - y  # ∂L/∂z = a − y, as Σ y = 1
 
 
 def softmax_cross_entropy_factor(a: Array, y: Array) -> Array:
-    a, y = distribution_pair(a, y)
     # Row k is √aₖ (eₖ − a), so that Sᵀ S = diag(a) − a aᵀ = ∂²L/∂z²
     return jnp.sqrt(a * y.sum())[:, None] * (jnp.eye(a.size, dtype=a.dtype) - a[None])
-
-
-squared_error = Loss(
-    squared_error_value, squared_error_derivative, "squared_error", None, squared_error_factor
-)
-binary_cross_entropy = Loss(
-    binary_cross_entropy_value,
-    binary_cross_entropy_derivative,
-    "binary_cross_entropy",
-    FromZ(
-        ACTIVATIONS["sigmoid"],
-        sigmoid_cross_entropy_value,
-        sigmoid_cross_entropy_delta,
-        sigmoid_cross_entropy_factor,
-    ),
-    binary_cross_entropy_factor,
-)
-cross_entropy = Loss(
-    cross_entropy_value,
-    cross_entropy_derivative,
-    "cross_entropy",
-    FromZ(
-        ACTIVATIONS["softmax"],
-        softmax_cross_entropy_value,
-        softmax_cross_entropy_delta,
-        softmax_cross_entropy_factor,
-    ),
-    cross_entropy_factor,
-)
-LOSSES = {loss.name: loss for loss in (squared_error, binary_cross_entropy, cross_entropy)}
-
-
-def loss_for(output: Activation, loss: str | Loss) -> Loss:
-    """Look a loss up, and refuse it after an output that cannot give what it needs."""
-    loss = look_up(loss, LOSSES, Loss)
-    if not is_built_in(output) or output.name == "softmax":
-        return loss
-    if loss == cross_entropy:
-        other = "binary_cross_entropy" if output.name == "sigmoid" else "squared_error"
-        raise ValueError(
-            f"cross_entropy needs probabilities that sum to 1, which a {output.name} output does"
-            f" not give: write output='softmax', or loss={other!r}"
-        )
-    if loss == binary_cross_entropy and output.name != "sigmoid":
-        raise ValueError(
-            f"binary_cross_entropy needs probabilities, which a {output.name} output does not"
-            " give: write output='sigmoid', or loss='squared_error'"
-        )
-    return loss

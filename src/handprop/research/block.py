@@ -1,5 +1,6 @@
 """A network as a block in a larger JAX model, differentiated by handprop's own backward pass."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,10 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Rule, Trace, backpropagation, backward, gradients
-from handprop.core.batch import batch_forward, checked_inputs
-from handprop.core.checks import as_numbers, as_rule
+from handprop.core.backprop import SendDown, Trace, backward, output_delta
+from handprop.core.batch import batch_forward, gradient_sum
 from handprop.core.network import Network
+from handprop.interface.batches import checked_inputs
+from handprop.interface.checks import as_numbers
+from handprop.interface.own_functions import Rule, as_rule, backpropagation
 
 
 def apply(net: Network, x: ArrayLike, *, rule: Rule = backpropagation) -> Array:
@@ -24,19 +27,22 @@ def apply(net: Network, x: ArrayLike, *, rule: Rule = backpropagation) -> Array:
 
 
 @jax.custom_vjp
-def _apply(net: Network, xs: Array, rule: Rule) -> Array:
+def _apply(net: Network, xs: Array, rule: SendDown | None) -> Array:
     return batch_forward(net, xs).output
 
 
-def _forward(net: Network, xs: Array, rule: Rule) -> tuple[Array, Any]:
+def _forward(net: Network, xs: Array, rule: SendDown | None) -> tuple[Array, Any]:
     trace = batch_forward(net, xs)
     return trace.output, (net, trace, rule)
 
 
-def _backward(kept: tuple[Network, Trace, Rule], d_outputs: Array) -> tuple[Network, Array, None]:
+def _backward(
+    kept: tuple[Network, Trace, SendDown | None], d_outputs: Array
+) -> tuple[Network, Array, None]:
     net, trace, rule = kept
-    signals = jax.vmap(lambda trace, d_a: backward(net, trace, d_a, rule=rule))(trace, d_outputs)
-    return gradients(net, trace, signals), signals.input, None
+    last_deltas = jax.vmap(partial(output_delta, net))(trace, d_outputs)
+    signals = jax.vmap(partial(backward, net, rule=rule))(trace, last_deltas)
+    return gradient_sum(net, trace, signals.deltas), signals.input, None
 
 
 _apply.defvjp(_forward, _backward)

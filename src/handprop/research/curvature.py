@@ -9,13 +9,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Rule, Signals, Trace, backpropagation, backward
-from handprop.core.batch import batch_forward, checked_batch, checked_inputs
-from handprop.core.checks import as_numbers, as_rule
+from handprop.core.backprop import SendDown, Signals, Trace, backward, output_delta
+from handprop.core.batch import batch_forward
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.batches import checked_batch, checked_inputs
+from handprop.interface.checks import as_numbers
+from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.research.memory import expect_room
-from handprop.research.per_example import mean_squares
+from handprop.research.per_example import gradient_dots, mean_squares
 
 
 class KroneckerFactors(NamedTuple):
@@ -25,17 +27,21 @@ class KroneckerFactors(NamedTuple):
     deltas: Array  # [out, out]: the mean of Σ δ δᵀ
 
 
-def _send(net: Network, trace: Trace, vectors: Array, is_delta: bool, rule: Rule) -> Signals:
+def _send(
+    net: Network, trace: Trace, vectors: Array, is_delta: bool, rule: SendDown | None
+) -> Signals:
     """Send [batch, k, out] vectors back, from the last z or from the output."""
 
     def one(trace: Trace, vector: Array) -> Signals:
-        d_output, delta = (None, vector) if is_delta else (vector, None)
-        return backward(net, trace, d_output, delta=delta, rule=rule)
+        last_delta = vector if is_delta else output_delta(net, trace, vector)
+        return backward(net, trace, last_delta, rule)
 
     return jax.vmap(jax.vmap(one, (None, 0)))(trace, vectors)
 
 
-def _send_units(net: Network, xs: Array, is_delta: bool, rule: Rule) -> tuple[Trace, Signals]:
+def _send_units(
+    net: Network, xs: Array, is_delta: bool, rule: SendDown | None
+) -> tuple[Trace, Signals]:
     """Send each output's unit vector, which gives one row of a Jacobian."""
     trace, outputs = batch_forward(net, xs), net.sizes[-1]
     units = jnp.broadcast_to(jnp.eye(outputs, dtype=net.dtype), (len(xs), outputs, outputs))
@@ -58,7 +64,7 @@ def input_jacobian(net: Network, xs: ArrayLike, *, rule: Rule = backpropagation)
 
 
 @jax.jit
-def _input_jacobian(net: Network, xs: Array, rule: Rule) -> Array:
+def _input_jacobian(net: Network, xs: Array, rule: SendDown | None) -> Array:
     return _send_units(net, xs, is_delta=False, rule=rule)[1].input
 
 
@@ -76,13 +82,9 @@ def ntk(
 
 
 @jax.jit
-def _ntk(net: Network, xs1: Array, xs2: Array, rule: Rule) -> Array:
+def _ntk(net: Network, xs1: Array, xs2: Array, rule: SendDown | None) -> Array:
     (trace1, signals1), (trace2, signals2) = (_send_units(net, xs, True, rule) for xs in (xs1, xs2))
-    kernel = jnp.zeros((), net.dtype)
-    for i, (step1, step2) in enumerate(zip(trace1.layers, trace2.layers, strict=True)):
-        deltas = jnp.einsum("nju,mku->njmk", signals1.deltas[i], signals2.deltas[i])
-        kernel += deltas * (step1.input @ step2.input.T + 1)[:, None, :, None]  # (δ·δ')(x·x' + 1)
-    return kernel.swapaxes(1, 2)
+    return gradient_dots(net, trace1, signals1.deltas, trace2, signals2.deltas).swapaxes(1, 2)
 
 
 def gauss_newton_diagonal(
@@ -96,9 +98,9 @@ def gauss_newton_diagonal(
 
 
 @partial(jax.jit, static_argnames="loss")
-def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss, rule: Rule) -> Network:
+def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss, rule: SendDown | None) -> Network:
     trace, deltas = _send_hessian_factor(net, xs, ys, loss, None, rule)
-    return mean_squares(net, trace, tuple(jnp.sum(delta**2, axis=1) for delta in deltas))
+    return mean_squares(net, trace, deltas)
 
 
 def kfac(
@@ -122,15 +124,12 @@ def kfac(
 
 @partial(jax.jit, static_argnames="loss")
 def _kfac(
-    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: Rule
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
 ) -> tuple[KroneckerFactors, ...]:
-    def moment(vectors: Array) -> Array:
-        return jnp.einsum("...i,...j->ij", vectors / len(xs), vectors)
-
     trace, deltas = _send_hessian_factor(net, xs, ys, loss, key, rule)
-    inputs = (jnp.pad(step.input, ((0, 0), (0, 1)), constant_values=1) for step in trace.layers)
     return tuple(
-        KroneckerFactors(moment(x), moment(d)) for x, d in zip(inputs, deltas, strict=True)
+        KroneckerFactors(*layer.kronecker_factors(trace.layers[i].input, deltas[i]))
+        for i, layer in enumerate(net.layers)
     )
 
 
@@ -143,7 +142,7 @@ def _checked(
 
 
 def _send_hessian_factor(
-    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: Rule
+    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
 ) -> tuple[Trace, tuple[Array, ...]]:
     """With H = Sᵀ S, Jᵀ H J is the sum of the squared gradients that the rows of S give."""
     from_z = loss.after(net.layers[-1].activation)
@@ -154,7 +153,7 @@ def _send_hessian_factor(
             " f(output, y) is a [k, out] matrix S with H = S.T @ S"
         )
     trace = batch_forward(net, xs)
-    vectors = jax.vmap(lambda a, y: factor(a, loss.target(y, a)))(trace.output, ys)
+    vectors = jax.vmap(factor)(trace.output, ys)
     if vectors.ndim != 3:
         raise ValueError(f"hessian_factor must give a [k, out] matrix, not {vectors.shape[1:]}")
     if key is not None:

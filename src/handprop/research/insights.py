@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from handprop.core.batch import evenly
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.batches import evenly
 from handprop.research.vital_signs import examine
 
 MOST_COLUMNS, SAMPLE_ROWS, GRID = 15, 256, 64

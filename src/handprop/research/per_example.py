@@ -1,22 +1,26 @@
 """Statistics of each row's own gradient, without ever building those gradients.
 
-Row n's gradient for a layer is δₙ xₙᵀ, and δₙ for the bias. So each statistic is a contraction of
-the deltas Δ with the inputs X.
+Row n's gradient for a dense layer is δₙ xₙᵀ. So each statistic is a contraction of the deltas Δ
+with the inputs X, and each kind of layer supplies its own.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Masks, Rule, Signals, Trace, backpropagation, gradients
-from handprop.core.batch import batch_backprop, checked_batch, weighted_gradients
-from handprop.core.checks import as_floats, as_rule, expect_shape, expect_values
+from handprop.core.backprop import Masks, SendDown, Trace, for_each_layer, gradients
+from handprop.core.batch import batch_backprop, gradient_sum, weighted
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.batches import as_row_weights, checked_batch, checked_masks
+from handprop.interface.checks import expect_shape, expect_values
+from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.research.memory import expect_room
 
 
@@ -40,33 +44,36 @@ class PerExample:
 
     @jax.jit
     def layer_norms(self) -> Array:
-        """[batch, layers]: the norm of each layer's part of gₙ, which is ‖δ‖ √(‖x‖² + 1)."""
-        pairs = zip(self.deltas, self.inputs, strict=True)
-        return _root(jnp.stack([_square(delta) * (_square(x) + 1) for delta, x in pairs], axis=1))
+        """[batch, layers]: the norm of each layer's part of gₙ."""
+        return _root(self._squared_layer_norms())
 
     @jax.jit
     def norms(self) -> Array:
         """[batch]: ‖gₙ‖."""
-        return _root(_square(self.layer_norms()))
+        return _root(self._squared_layer_norms().sum(axis=1))
+
+    def _squared_layer_norms(self) -> Array:
+        parts = zip(self.network.layers, self.inputs, self.deltas, strict=True)
+        squares = [jax.vmap(layer.gradient_dot)(x, delta, x, delta) for layer, x, delta in parts]
+        return jnp.stack(squares, axis=1)
 
     def weighted_sum(self, weights: ArrayLike) -> Network:
-        """Σ wₙ gₙ."""
-        weights = as_floats(weights, self.network.dtype, "the row weight")
-        expect_shape(weights, self.losses.shape, "the array of row weights")
-        return self._weighted_sum(weights)
+        """Σ wₙ gₙ, shaped like the network, for one weight wₙ for each row."""
+        return self._weighted_sum(as_row_weights(weights, len(self.losses), self.network.dtype))
 
     @jax.jit
     def _weighted_sum(self, weights: Array) -> Network:
-        return weighted_gradients(self.network, self.trace, _signals(self.deltas), weights)
+        return gradient_sum(self.network, self.trace, weighted(self.deltas, weights))
 
     @jax.jit
     def mean(self) -> Network:
+        """The mean of gₙ, which is the gradient that `loss_and_grad` gives."""
         return self._weighted_sum(jnp.full_like(self.losses, 1 / len(self.losses)))
 
     @jax.jit
     def variance(self) -> Network:
         """Each parameter's mean(g²) − mean(g)². It divides by the batch, and is never negative."""
-        squares = mean_squares(self.network, self.trace, tuple(delta**2 for delta in self.deltas))
+        squares = mean_squares(self.network, self.trace, [d[:, None] for d in self.deltas])
         return jax.tree.map(
             lambda square, mean: jnp.maximum(square - mean**2, 0), squares, self.mean()
         )
@@ -80,12 +87,11 @@ class PerExample:
     @jax.jit
     def _clipped_sum(self, max_norm: Array) -> Network:
         norms = self.norms()
-        return self._weighted_sum(
-            jnp.where(norms > max_norm, max_norm / jnp.where(norms == 0, 1, norms), 1)
-        )
+        shrunk = max_norm / jnp.where(norms == 0, 1, norms)
+        return self._weighted_sum(jnp.where(norms > max_norm, shrunk, 1))
 
     def gram(self, other: "PerExample | None" = None) -> Array:
-        """[batch, other's batch]: gₙ · gₘ, which is Σ (Δ Δ'ᵀ) ∘ (X X'ᵀ + 1) over the layers."""
+        """[batch, other's batch]: gₙ · gₘ, for the rows of this pass and of another or the same."""
         other = self if other is None else other
         if other.network.sizes != self.network.sizes:
             raise ValueError(f"the networks differ: {self.network.sizes} and {other.network.sizes}")
@@ -94,14 +100,14 @@ class PerExample:
 
     @jax.jit
     def _gram(self, other: "PerExample") -> Array:
-        layers = zip(self.deltas, other.deltas, self.inputs, other.inputs, strict=True)
-        return sum((d1 @ d2.T) * (x1 @ x2.T + 1) for d1, d2, x1, x2 in layers)  # type: ignore[return-value]
+        first, second = ([delta[:, None] for delta in each.deltas] for each in (self, other))
+        return gradient_dots(self.network, self.trace, first, other.trace, second)[:, 0, :, 0]
 
     def gradients(self) -> Network:
         """Every gₙ, as a network with a leading batch axis. It takes batch × parameters numbers."""
         net = self.network
         expect_room("the gradients", (len(self.losses), net.parameter_count), net.dtype)
-        return _each_gradient(net, self.trace, _signals(self.deltas))
+        return _each_gradient(net, self.trace, self.deltas)
 
 
 _each_gradient = jax.jit(jax.vmap(gradients, (None, 0, 0)))
@@ -110,37 +116,50 @@ _each_gradient = jax.jit(jax.vmap(gradients, (None, 0, 0)))
 def per_example(
     net: Network,
     xs: ArrayLike,
-    ys: ArrayLike,
+    ys: Any,
     *,
     loss: str | Loss,
     masks: Masks | None = None,
     rule: Rule = backpropagation,
 ) -> PerExample:
-    """Run one forward and one backward pass, and keep what the statistics need."""
-    return PerExample(net, *_one_pass(net, *checked_batch(net, xs, ys, loss), masks, as_rule(rule)))
+    """Run both passes on the rows `xs` with the targets `ys`, and keep what the statistics need.
+
+    The result's methods give the norms, variance, clipped sum and Gram matrix of the rows' own
+    gradients. `masks` and `rule` are as for `loss_and_grad`.
+    """
+    rows, ys, loss = checked_batch(net, xs, ys, loss)
+    masks = checked_masks(net, masks, (len(rows),))
+    return PerExample(net, *_one_pass(net, rows, ys, loss, masks, as_rule(rule)))
 
 
 @partial(jax.jit, static_argnames="loss")
 def _one_pass(
-    net: Network, xs: Array, ys: Array, loss: Loss, masks: Masks | None, rule: Rule
+    net: Network, xs: Array, ys: Any, loss: Loss, masks: Masks | None, rule: SendDown | None
 ) -> tuple[Array, Trace, tuple[Array, ...]]:
     values, trace, signals = batch_backprop(net, xs, ys, loss, masks, rule)
     return values, trace, signals.deltas
 
 
-def mean_squares(net: Network, trace: Trace, squared_deltas: tuple[Array, ...]) -> Network:
-    """The mean of (δ xᵀ)² = δ² (x²)ᵀ: the usual gradient, of squared deltas and inputs."""
-    squared = Trace(tuple(step._replace(input=step.input**2) for step in trace.layers))
-    rows = len(trace.output)
-    return weighted_gradients(net, squared, _signals(squared_deltas), jnp.full(rows, 1 / rows))
+def mean_squares(net: Network, trace: Trace, deltas: Sequence[Array]) -> Network:
+    """The mean over the rows of Σₖ gₖ², where each layer's deltas are [batch, k, out]."""
+    sums = for_each_layer(
+        net, lambda i, layer: layer.squared_gradient_sum(trace.layers[i].input, deltas[i])
+    )
+    return jax.tree.map(lambda total: total / len(trace.output), sums)
 
 
-def _signals(deltas: tuple[Array, ...]) -> Signals:
-    return Signals(deltas, None)  # type: ignore[arg-type]  # no gradient needs ∂L/∂x
-
-
-def _square(rows: Array) -> Array:
-    return jnp.sum(rows**2, axis=1)
+def gradient_dots(
+    net: Network, trace1: Trace, deltas1: Sequence[Array], trace2: Trace, deltas2: Sequence[Array]
+) -> Array:
+    """[n, j, m, k]: gₙⱼ · gₘₖ, where each layer's deltas are [n, j, out] and [m, k, out]."""
+    total = jnp.zeros((), net.dtype)
+    for i, layer in enumerate(net.layers):
+        over_k = jax.vmap(layer.gradient_dot, (None, None, None, 0))
+        over_m = jax.vmap(over_k, (None, None, 0, 0))
+        over_j = jax.vmap(over_m, (None, 0, None, None))
+        over_n = jax.vmap(over_j, (0, 0, None, None))
+        total += over_n(trace1.layers[i].input, deltas1[i], trace2.layers[i].input, deltas2[i])
+    return total
 
 
 def _root(squares: Array) -> Array:

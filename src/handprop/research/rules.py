@@ -13,11 +13,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Rule
-from handprop.core.batch import loss_and_grad
-from handprop.core.checks import as_setting
+from handprop.core.layers.layer import Layer, flat
 from handprop.core.losses import Loss
-from handprop.core.network import Layer, Network
+from handprop.core.network import Network
+from handprop.interface.checks import as_setting
+from handprop.interface.own_functions import Rule
+from handprop.interface.passes import loss_and_grad
 
 
 class FeedbackAlignment(NamedTuple):
@@ -95,7 +96,7 @@ def alignment(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss, r
 @jax.jit
 def _angles(first: Network, second: Network) -> Array:
     def direction(layer: Layer) -> Array:
-        vector = jnp.concatenate([layer.weight.ravel(), layer.bias])
+        vector = flat(layer)
         vector /= jnp.abs(vector).max()  # so that the squares of a vanishing gradient survive
         return vector / jnp.linalg.norm(vector)
 

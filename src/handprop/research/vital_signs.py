@@ -12,9 +12,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.activations import is_elementwise
-from handprop.core.batch import batch_backprop, evenly
+from handprop.core.batch import batch_backprop
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.batches import evenly
 from handprop.research.per_example import per_example
 
 WATCHED_ROWS = 32

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from handprop.core.checks import as_setting
+from handprop.interface.checks import as_setting
 from handprop.storage.container import StrPath, expect_writable
 from handprop.storage.networks import save_state
 from handprop.training.result import FitResult

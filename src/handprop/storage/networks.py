@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from handprop.core.activations import ACTIVATIONS, Activation, is_built_in
-from handprop.core.network import Layer, Network
+from handprop.core.layers.dense import Dense
+from handprop.core.network import Network
 from handprop.storage import container
 from handprop.storage.container import Arrays, Contents, StrPath
-from handprop.training.step import Best, SavedOptimizerState, TrainState
+from handprop.training.state import Best, SavedOptimizerState, TrainState
 
 COUNTERS = ("step", "epoch", "seed")
 
@@ -85,7 +86,9 @@ def _network_arrays(net: Network, prefix: str) -> Arrays:
 def _network_from(arrays: Arrays, prefix: str, activations: list[Activation]) -> Network:
     return Network(
         tuple(
-            Layer(arrays[f"{prefix}.{i}.weight"], arrays[f"{prefix}.{i}.bias"], activation)
+            Dense(
+                arrays[f"{prefix}.{i}.weight"], arrays[f"{prefix}.{i}.bias"], activation=activation
+            )
             for i, activation in enumerate(activations)
         )
     )

@@ -22,9 +22,9 @@ from handprop.tables.notes import Notes, raise_warnings, some
 from handprop.tables.read.files import read_table
 from handprop.tables.settings import CellSettings, FileSettings, Settings
 from handprop.tables.tasks import TASKS, Target
+from handprop.training.backend.devices import beside
 from handprop.training.blocks import block_size, in_blocks
-from handprop.training.devices import beside
-from handprop.training.ensemble import unstack
+from handprop.training.members import unstack
 
 READING_OPTIONS = [field.name for kind in (CellSettings, FileSettings) for field in fields(kind)]
 MOST_OUTPUTS = 2**21  # rows × classes that are held at once, where all are not needed

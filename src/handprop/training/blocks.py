@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from handprop.core.checks import is_traced
 from handprop.core.network import Network
-from handprop.training.rows import aligned_zeros, padded
-from handprop.training.threads import on_every_core
+from handprop.interface.checks import is_traced
+from handprop.training.backend.padding import aligned_zeros, padded
+from handprop.training.backend.threads import on_every_core
 
 BLOCK_SIZES = (1, 16, 256, 1024, 4096, 16384)
 MOST_CELLS = 2**21  # in one layer's activations for a block
@@ -55,6 +55,5 @@ def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
         for start in rest:
             store(start, block(start))
         return result
-    with on_every_core() as each:
-        list(each(lambda start: store(start, block(start)), rest))
+    on_every_core(lambda start: store(start, block(start)), rest)
     return result

@@ -1,151 +1,185 @@
-"""The host's side of training: call the compiled loop in rounds, and gather what it reports."""
+"""The host's side of training, for one network or an ensemble.
 
+It checks the arguments, calls the compiled loop in rounds, and gathers what the loop reports.
+"""
+
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
 
 from handprop.core.network import Network
-from handprop.training.devices import is_one_cpu
-from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_dtype
-from handprop.training.mesh import WHOLE, over_members, placed
-from handprop.training.processes import expect_same, gathered, is_shared
-from handprop.training.result import FitResult
-from handprop.training.step import Best, TrainState, first_state, restored
-from handprop.training.tuning import Tuning
+from handprop.interface.checks import as_numbers, is_traced
+from handprop.interface.networks import expect_network
+from handprop.training.backend import Backend, backend_on, failing_together
+from handprop.training.backend.devices import (
+    committed_to,
+    device_for,
+    has_small_steps,
+    on_default_device,
+)
+from handprop.training.backend.threads import on_every_core
+from handprop.training.loop import Job
+from handprop.training.members import joined, member_count, seeds_for_each, select, stack
+from handprop.training.options import Options
+from handprop.training.planning import make_job, make_plan
+from handprop.training.randomness import seed_of
+from handprop.training.result import DivergenceError, FitResult
+from handprop.training.run import Run
+from handprop.training.stream import Stream, StreamRun
 
 ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough to cost nothing
+GROUP_CAPACITY = 128  # epochs in one call for a vmapped group, whose histories are many
 
 
-@lru_cache(maxsize=64)
-def compiled(function: Callable[..., Any], in_axes: Any, plan: Plan | None = None) -> Any:
-    """`function` under jit and, given `in_axes`, under vmap. A plan is its last argument."""
-    if plan is None:
-        return jax.jit(function if in_axes is None else jax.vmap(function, in_axes))
-    if in_axes is None:
-        function = partial(function, plan=plan)
-    else:
-        function = jax.vmap(partial(function, plan=plan._replace(mesh=None)), in_axes)
-        function = over_members(function, in_axes, plan.mesh) if plan.mesh else function
-    whole = plan.mesh and NamedSharding(plan.mesh, WHOLE)
-    return jax.jit(function, out_shardings=whole, compiler_options=dict(plan.tuning.options))
+def train(given: Any, xs: Any, ys: Any, options: Options, is_ensemble: bool) -> FitResult:
+    with failing_together(options.mesh):
+        nets, members = _checked_networks(given, xs, is_ensemble)
+        stream = Stream(xs, options.epochs) if ys is None and not is_ensemble else None
+        xs, ys = stream.first if stream else (xs, ys)
+        xs = as_numbers(xs, "the input")
+        options = _with_defaults(options, xs, stream)
+        options.expect_valid(nets)
+
+        rows = xs.shape[1] if is_ensemble and xs.ndim == 3 else math.prod(xs.shape[:1])
+        is_small = has_small_steps(nets.parameter_count, options.batch_size, rows, members or 1)
+        device = device_for(is_small, nets, options.state, xs)
+        home = committed_to(nets, options.state)
+        with backend_on(device, options.mesh, is_ensemble) as backend:
+            schedule = options.epochs, options.validation is None
+            backend.expect_same(schedule, "epochs, and all or none validation rows")
+            if members is None:
+                runs = [_one_run(nets, xs, ys, options, backend, stream)]
+            else:
+                runs = _member_runs(nets, xs, ys, options, backend)
+
+            def result() -> FitResult:
+                return _result(runs, options.keep_best, is_ensemble, home)
+
+            for _ in _rounds(runs, options.epochs, backend):
+                if all(run.diverged.all() for run in runs):
+                    epoch = max(np.asarray(run.state.epoch).max() for run in runs)
+                    whom = " or before, in every member" if is_ensemble else ""
+                    raise DivergenceError.at(f"epoch {epoch}{whom}")
+                # Only True stops a run, so that a callback may return whatever its last call did.
+                answer = options.callback and options.callback(result())
+                if backend.gathered(isinstance(answer, bool | np.bool) and answer).any():
+                    break
+            return result()
 
 
-class Run:
-    """One network, or one vmapped group of them, between calls of the compiled loop.
-
-    For a group, `axes` is shaped like the job, with 0 at each part that has a member axis.
-    """
-
-    def __init__(
-        self,
-        net: Network,
-        seed: Any,
-        state: TrainState | None,
-        job: Job,
-        plan: Plan,
-        axes: Job | None = None,
-    ) -> None:
-        self.job, self.plan = placed(job, plan.mesh), plan
-        self.axes: Any = axes
-        self.state = self._starting_state(net, seed, state)
-        members = np.shape(self.state.epoch)
-        self.epochs = np.zeros(members, int)
-        self.diverged, self.stopped = np.zeros(members, bool), np.zeros(members, bool)
-        self._parts: list[dict[str, Any]] = []
-        if is_shared(plan.mesh):  # the program's text shows a difference in any function or rate
-            settings = job._replace(rows=None, validation=None)  # type: ignore[arg-type]
-            loop = compiled(run_epochs, self._loop_axes(), plan)
-            text = loop.lower(self.state, self.job, self.epochs.astype(np.int32)).as_text()
-            expect_same((settings, text), "loss, optimizer and other settings", plan.mesh)
-
-    def _starting_state(self, net: Network, seed: Any, state: TrainState | None) -> TrainState:
-        job, axes = self.job, self.axes
-        start = placed((net, job.optimizer, seed), self.plan.mesh)
-        fresh = compiled(first_state, axes and (0, axes.optimizer, 0))(*start)
-        if state is not None:
-            memory = restored(state.optimizer_state, fresh.optimizer_state)
-            seed = seed if state.seed is None else state.seed
-            fresh = state._replace(optimizer_state=memory, seed=seed)
-        state, has_best = fresh, fresh.best is not None
-        if job.validation is not None and not has_best:
-            zero: Any = np.zeros(np.shape(state.epoch), np.int32)
-            worst: Any = np.full(zero.shape, np.inf, sum_dtype(net))
-            state = state._replace(best=Best(state.network, worst, zero, zero))
-        expect_same(state, "network, key and state", self.plan.mesh)
-        state = placed(state, self.plan.mesh)
-        if job.validation is not None and has_best:
-            plain = self.plan._replace(tuning=Tuning())
-            return compiled(rescored, axes and (0, axes), plain)(state, job)
-        return state
-
-    def run(self, function: Callable[..., Any], *args: Any, in_axes: Any = None) -> Any:
-        """Call a function of the loop, compiled for this run's plan."""
-        try:
-            return compiled(function, in_axes, self.plan)(*args)
-        except jax.errors.JaxRuntimeError:
-            if not self.plan.tuning.options:
-                raise
-        self.plan = self.plan._replace(tuning=Tuning())  # it is experimental: XLA may refuse it
-        return self.run(function, *args, in_axes=in_axes)
-
-    def _loop_axes(self) -> Any:
-        return self.axes and (0, self.axes, 0)
-
-    def _call(self, epochs: np.ndarray) -> Round:
-        return self.run(run_epochs, self.state, self.job, epochs, in_axes=self._loop_axes())
-
-    def advance(self, epochs: int) -> None:
-        if self.stopped.all():
-            return
-        done = self._call(np.where(self.stopped, 0, epochs).astype(np.int32))
-        ran = np.asarray(done.epochs)
-        filled = (slice(None),) * ran.ndim + (slice(ran.max()),)
-        self._parts.append(jax.tree.map(lambda a: np.asarray(a)[filled].copy(), done.history))
-        self.state, self.epochs = done.state, self.epochs + ran
-        self.diverged = self.diverged | np.asarray(done.diverged)
-        for array in jax.tree.leaves(self.state.network):  # the last step comes after the last loss
-            self.diverged |= ~np.isfinite(np.asarray(array)).reshape(*ran.shape, -1).all(axis=-1)
-        self.stopped = self.diverged | (ran < epochs)
-        if self.job.validation is not None and self.state.best is not None:
-            self.stopped = self.stopped | (np.asarray(self.state.best.waited) >= self.job.patience)
-
-    def history(self) -> dict[str, Any]:
-        axis = self.epochs.ndim
-        self._parts = [jax.tree.map(lambda *parts: np.concatenate(parts, axis), *self._parts)]
-        return self._parts[0]
+def _checked_networks(given: Any, xs: Any, is_ensemble: bool) -> tuple[Network, int | None]:
+    if is_traced(given, xs if isinstance(xs, jax.Array) else None):
+        raise TypeError(
+            "fit runs its own loop, so it cannot be under jit or vmap: use train_step there,"
+            " or fit_ensemble for many networks"
+        )
+    if not is_ensemble:
+        expect_network(given)
+        return given, None
+    nets = given if isinstance(given, Network) else stack(given)
+    if nets.stack_shape is not None and len(nets.stack_shape) != 1:
+        raise ValueError("fit_ensemble needs a list or a stack of networks; for one, use fit")
+    return nets, member_count(nets)
 
 
-def is_told_to_stop(
-    callback: Callable[[FitResult], Any] | None, result: Callable[[], FitResult], mesh: Mesh | None
-) -> bool:
-    """Only True stops a run, so that a callback may return whatever its last call did."""
-    answer = callback and callback(result())
-    return bool(gathered(isinstance(answer, bool | np.bool) and bool(answer), mesh).any())
+def _with_defaults(options: Options, xs: Any, stream: Stream | None) -> Options:
+    if options.batch_size is None:
+        options = replace(options, batch_size=max(1, len(xs)) if stream else 32)
+    if stream and options.weights is not None:
+        raise ValueError("weights need xs and ys as arrays, not an iterable of batches")
+    return replace(options, shuffle=False) if stream else options
 
 
-def rounds(runs: Sequence[Run], epochs: int, each: Callable[..., Any] = map) -> Iterator[None]:
+def _one_run(
+    net: Network, xs: Any, ys: Any, options: Options, backend: Backend, stream: Stream | None
+) -> Run:
+    if np.ndim(seed := seed_of(options.key)) > 1:
+        raise ValueError("fit takes one key: for a sweep, use fit_ensemble")
+    if stream and backend.has_other_processes:
+        raise ValueError("with several processes, each passes its own rows as arrays")
+    job, _ = make_job(net, xs, ys, options, backend, members=None)
+    plan = make_plan(net, job, options, backend, None if stream else job.rows.count)
+    if stream:
+        return StreamRun(stream, net, seed, options.state, job, plan, None)
+    return Run(net, seed, options.state, job, plan, axes=None)
+
+
+def _member_runs(nets: Network, xs: Any, ys: Any, options: Options, backend: Backend) -> list[Run]:
+    nets, state = jax.device_get((nets, options.state))
+    members, first = member_count(nets), select(nets, 0)
+    job, axes = make_job(first, xs, ys, options, backend, members)
+    plan = make_plan(first, _job_of(0, job, axes), options, backend, job.rows.count)
+    for_group = plan._replace(backend=backend, capacity=min(plan.capacity, GROUP_CAPACITY))
+    starts, runs = (nets, seeds_for_each(options.key, members), state), []
+    for group in backend.groups(members, first.parameter_count * plan.width):
+        own = *select(starts, group), _job_of(group, job, axes)
+        runs.append(
+            Run(*own, for_group, axes) if isinstance(group, slice) else Run(*own, plan, None)
+        )
+    runs[0].advance(0)  # compile once, before the threads would each start to
+    return runs
+
+
+def _job_of(members: int | slice, job: Job, axes: Job) -> Job:
+    def own(axis: int | None, part: Any) -> Any:
+        return part if axis is None else jax.device_put(select(part, members))
+
+    return jax.tree.map(own, axes, job, is_leaf=lambda axis: axis is None)
+
+
+def _rounds(runs: Sequence[Run], epochs: int, backend: Backend) -> Iterator[None]:
     """Advance every run to the end, pausing about five times a second.
 
     How the epochs fall into rounds depends on the clock, but no result does.
     """
-    first, done = runs[0], 0
-    weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
-    seconds = np.max(np.asarray(first.job.rows.count)) * (2e-7 + 5e-10 * weights)  # a first guess
-    if not is_one_cpu(first.plan.mesh):  # where that is no guide
-        seconds = ROUND_SECONDS
+    seconds, done = ROUND_SECONDS, 0  # for one epoch
+    if backend.is_one_cpu:  # where a first guess is possible
+        weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
+        seconds = np.max(np.asarray(runs[0].job.rows.count)) * (2e-7 + 5e-10 * weights)
     while True:
-        count = min(max(1, int(ROUND_SECONDS / seconds)), first.plan.capacity, epochs - done)
-        count = int(gathered(count, first.plan.mesh).min())  # each process has its own clock
+        count = min(max(1, int(ROUND_SECONDS / seconds)), runs[0].plan.capacity, epochs - done)
+        count = int(backend.gathered(count).min())  # each process has its own clock
         start = time.perf_counter()
-        list(each(Run.advance, runs, [count] * len(runs)))
+        on_every_core(methodcaller("advance", count), runs)
         if done:  # the first round includes compilation
             seconds = max(time.perf_counter() - start, 1e-6) / count
         done += count
         yield
         if done == epochs or all(run.stopped.all() for run in runs):
             return
+
+
+def _result(runs: Sequence[Run], keep_best: bool, is_ensemble: bool, home: Any) -> FitResult:
+    if is_ensemble:
+        state, history, diverged = _joined_members(runs)
+        state = jax.device_put(state, home)
+    else:
+        state, history, diverged = on_default_device(runs[0].state), runs[0].history(), False
+    best = state.best if keep_best and "validation_loss" in history else None
+    network = state.network if best is None else best.network
+    return FitResult(network, history, state, diverged, runs[0].plan.backend.is_leader)
+
+
+def _joined_members(runs: Sequence[Run]) -> tuple[Any, Any, Any]:
+    """The states, the histories, and whether each member has diverged."""
+    longest = max(run.epochs.max() for run in runs)
+
+    def lengthened(array: np.ndarray, epochs: np.ndarray) -> np.ndarray:
+        longer = np.zeros((len(array), longest, *array.shape[2:]), array.dtype)
+        longer[:, : array.shape[1]] = array
+        if array.dtype.kind == "f":
+            longer[np.arange(longest) >= epochs[:, None]] = np.nan
+        return longer
+
+    def as_stack(run: Run) -> tuple[Any, Any, Any]:
+        parts = run.state, run.history(), run.diverged, run.epochs
+        state, history, diverged, epochs = parts if run.axes else select(parts, None)
+        return state, jax.tree.map(lambda array: lengthened(array, epochs), history), diverged
+
+    return joined([as_stack(run) for run in runs])

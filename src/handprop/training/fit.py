@@ -1,40 +1,26 @@
-"""`fit`: train one network."""
+"""`fit` and `fit_ensemble`. Both hand their arguments to the one driver."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
 
-import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import Rule, backpropagation
-from handprop.core.checks import as_numbers
 from handprop.core.losses import Loss
-from handprop.core.network import Network, expect_network
-from handprop.training.devices import device_for, has_small_steps, running_on
-from handprop.training.driver import Run, is_told_to_stop, rounds
+from handprop.core.network import Network
+from handprop.interface.own_functions import Rule, backpropagation
+from handprop.training.driver import train
 from handprop.training.loop import Record
-from handprop.training.mesh import as_line, placed
-from handprop.training.optimizers import Adam, Optimizer, Sgd
-from handprop.training.planning import (
-    expect_randomness,
-    expect_runnable,
-    look_up_losses,
-    make_job,
-    make_plan,
-)
-from handprop.training.processes import expect_same, failing_together
-from handprop.training.randomness import seed_of
+from handprop.training.optimizers import Optimizer
+from handprop.training.options import Options
 from handprop.training.result import DivergenceError, FitResult
-from handprop.training.rows import Transform, prepare, prepare_on
-from handprop.training.step import TrainState
-from handprop.training.stream import Batches, Stream, StreamRun
+from handprop.training.rows import Transform
+from handprop.training.state import TrainState
+from handprop.training.stream import Batches
 
 
-@failing_together
 def fit(
     net: Network,
     xs: ArrayLike | Batches,
@@ -85,49 +71,49 @@ def fit(
     Raises:
         DivergenceError: if the loss or a weight stops being finite.
     """
-    expect_network(net)
-    _expect_single(optimizer, dropout, seed := seed_of(key))
-    expect_runnable(net, xs, epochs, state)
-    losses = look_up_losses(net, loss, validation_loss)
-    stream = None
-    if ys is None:
-        if weights is not None:
-            raise ValueError("weights need xs and ys as arrays, not an iterable of batches")
-        stream, shuffle = Stream(xs, epochs), False
-        xs, ys = stream.first
-    expect_randomness(key, state, shuffle, dropout)
-    xs, mesh = as_numbers(xs, "the input"), as_line(mesh)
-    expect_same((epochs, validation is None), "epochs, and all or none validation rows", mesh)
-    given = len(xs) if xs.ndim else 0
-    if batch_size is None:
-        batch_size = max(given, 1) if stream else 32
-    with running_on(
-        device_for(has_small_steps(net.parameter_count, batch_size, given), net, state, xs)
-    ):
-        place = partial(prepare_on, mesh) if mesh else prepare
-        rows = place(net, losses[0], transform, (xs, ys, weights))
-        held_out = None if validation is None else place(net, losses[1], transform, validation)
-        job = make_job(
-            rows, held_out, batch_size, patience, optimizer, dropout, rule, transform, record
-        )
-        plan = make_plan(net, job, losses, shuffle, None if stream else rows.count, mesh)
-        start = net, seed, state, job, plan
-        run = StreamRun(stream, *start) if stream else Run(*start)
-
-        def result() -> FitResult:
-            return FitResult.of(placed(run.state, None), run.history(), keep_best, mesh)
-
-        for _ in rounds([run], epochs):
-            if run.diverged:
-                raise DivergenceError.at(f"epoch {run.state.epoch}")
-            if is_told_to_stop(callback, result, mesh):
-                break
-        return result()
+    return train(net, xs, ys, Options.among(locals()), is_ensemble=False)
 
 
-def _expect_single(optimizer: Optimizer, dropout: Any, seed: Any) -> None:
-    settings = jax.tree.leaves(optimizer) if isinstance(optimizer, Sgd | Adam) else []
-    if any(np.ndim(setting) for setting in (*settings, dropout)) or np.ndim(seed) > 1:
-        raise ValueError(
-            "fit takes one key and one value of each setting: for a sweep, use fit_ensemble"
-        )
+def fit_ensemble(
+    nets: Network | Sequence[Network],
+    xs: ArrayLike,
+    ys: ArrayLike,
+    *,
+    loss: str | Loss,
+    optimizer: Optimizer | list[Optimizer],
+    epochs: int,
+    batch_size: int = 32,
+    key: Array | None = None,
+    shuffle: bool = True,
+    weights: ArrayLike | None = None,
+    dropout: ArrayLike | None = None,
+    validation: tuple[ArrayLike, ...] | None = None,
+    validation_loss: str | Loss | None = None,
+    patience: int | None = None,
+    keep_best: bool = True,
+    rule: Rule | list[Rule] = backpropagation,
+    transform: Transform | None = None,
+    record: Record | None = None,
+    callback: Callable[[FitResult], bool | None] | None = None,
+    state: TrainState | None = None,
+    mesh: Mesh | None = None,
+) -> FitResult:
+    """`fit` for a list or a stack of like networks. The result's arrays lead with a member axis.
+
+    Members share each argument, unless it is given for each member:
+
+    - `key`: an array of keys. A single key is split, so members never share their randomness.
+    - `xs` and `ys`, `weights`, `validation`, `dropout`: with a leading member axis. Weights of 0
+      give each member its own rows of shared data.
+    - `optimizer`, `rule`: a Python list. Or `hp.sgd(rates)` and the like, with an array of rates.
+
+    A `mesh` shares out the members, so every process passes all the rows.
+
+    A member that stops early or diverges has NaN for the rest of its history. One that diverges
+    is marked in `.diverged`, with a warning; only if all do is DivergenceError raised.
+    """
+    result = train(nets, xs, ys, Options.among(locals()), is_ensemble=True)
+    if result.diverged.any():
+        lost = np.flatnonzero(result.diverged).tolist()
+        warnings.warn(str(DivergenceError.at(f"members {lost}")), RuntimeWarning, stacklevel=2)
+    return result

@@ -8,19 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import Mesh
 
-from handprop.core.backprop import Rule
-from handprop.core.batch import batch_forward, batch_losses, checked_inputs
+from handprop.core.backprop import SendDown
+from handprop.core.batch import batch_forward, batch_losses
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.training import kernel, products
-from handprop.training.mesh import shared_out
+from handprop.interface.batches import checked_inputs
+from handprop.training.backend import Backend
 from handprop.training.optimizers import Optimizer
 from handprop.training.randomness import shuffled
 from handprop.training.rows import Rows, Transform
-from handprop.training.step import Best, TrainState, train_step
-from handprop.training.tuning import Tuning
+from handprop.training.state import Best, TrainState
+from handprop.training.step import step
 
 Record = Callable[[Network], dict[str, Any]]
 
@@ -34,7 +33,7 @@ class Job(NamedTuple):
     patience: Any
     optimizer: Optimizer
     dropout: Any
-    rule: Rule
+    rule: SendDown | None
     transform: Transform | None
     record: Record | None
 
@@ -47,8 +46,8 @@ class Plan(NamedTuple):
     width: int  # rows in each batch's arrays: the batch size, unless the data is smaller
     validation_width: int
     shuffle: bool
-    tuning: Tuning
-    mesh: Mesh | None  # its devices share each batch or, under vmap, the members
+    steps: int | None  # in an epoch, if that is to be a constant of the program
+    backend: Backend
     capacity: int  # the most epochs that one call can report
     fingerprint: str  # of the user's functions
 
@@ -106,7 +105,7 @@ def train_on_rows(state: TrainState, job: Job, size: Array, plan: Plan) -> tuple
         order = jnp.minimum(jnp.arange(length, dtype=jnp.int32), count - 1)
     steps = partial(_run_steps, plan=plan)
     arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
-    moved, losses = kernel.call(steps, *arguments) if plan.tuning.one_kernel else steps(*arguments)
+    moved, losses = plan.backend.run_steps(steps, *arguments)
     return moved._replace(best=state.best), losses.sum() * size.astype(losses.dtype)
 
 
@@ -125,10 +124,10 @@ def finish_epoch(
 def _run_steps(
     state: TrainState, job: Job, batches: Array, size: Array, plan: Plan
 ) -> tuple[TrainState, Array]:
-    def step(i: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+    def one_step(i: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
         state, losses = carry
         positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
-        xs, ys, weights = shared_out(job.rows.take(positions), plan.mesh)
+        xs, ys, weights = _batch(state.network, job.rows, positions, job, plan)
         share: Any = 1.0
         if plan.width > 1:  # the last batch may be short, and its spare places hold weight 0
             rows = jnp.minimum(size, job.rows.count - i * size)
@@ -136,27 +135,25 @@ def _run_steps(
                 jnp.arange(plan.width) < rows, weights * (plan.width / rows.astype(float)), 0
             )
             share = rows.astype(float) / size.astype(float)
-        state, value = train_step(
-            state,
-            job.transform(xs) if job.transform else xs,
-            ys,
-            loss=plan.loss,
-            optimizer=job.optimizer,
-            weights=weights,
-            share=share,
-            dropout=job.dropout,
-            rule=job.rule,
+        state, value = step(
+            state, xs, ys, weights, share, plan.loss, job.optimizer, job.dropout, job.rule
         )
         value = value.astype(losses.dtype)
         return state, lax.dynamic_update_index_in_dim(
             losses, value, i, 0, allow_negative_indices=False
         )
 
-    body = partial(products.inlined, step) if plan.tuning.one_kernel and plan.width > 1 else step
     # Each step's loss is kept, because a running float32 total of a million of them drifts.
     losses = jnp.zeros(len(batches), sum_dtype(state.network))
-    steps = plan.tuning.steps or -(-job.rows.count // size)
-    return lax.fori_loop(np.int32(0), steps, body, (state, losses))
+    steps = plan.steps or -(-job.rows.count // size)
+    return lax.fori_loop(
+        np.int32(0), steps, partial(plan.backend.run_step, one_step), (state, losses)
+    )
+
+
+def _batch(net: Network, rows: Rows, positions: Array, job: Job, plan: Plan) -> tuple[Any, ...]:
+    xs, ys, weights = plan.backend.share_batch(rows.take(positions))
+    return checked_inputs(net, job.transform(xs)) if job.transform else xs, ys, weights
 
 
 def validation_loss(net: Network, job: Job, plan: Plan) -> Array:
@@ -165,8 +162,7 @@ def validation_loss(net: Network, job: Job, plan: Plan) -> Array:
 
     def add_batch(i: Array, total: Array) -> Array:
         positions = i * plan.validation_width + jnp.arange(plan.validation_width)
-        xs, ys, weights = shared_out(rows.take(jnp.minimum(positions, rows.count - 1)), plan.mesh)
-        xs = checked_inputs(net, job.transform(xs) if job.transform else xs)
+        xs, ys, weights = _batch(net, rows, jnp.minimum(positions, rows.count - 1), job, plan)
         values = batch_losses(net, batch_forward(net, xs), ys, loss).astype(dtype)
         return total + jnp.where(positions < rows.count, weights.astype(dtype) * values, 0).sum()
 
@@ -194,7 +190,6 @@ def _keep_best(state: TrainState, loss: Array) -> TrainState:
     assert best is not None
     better = Best(state.network, loss, state.epoch, jnp.int32(0))
     same = best._replace(waited=best.waited + 1)
-    is_better = (loss < best.loss) | ~jnp.isfinite(
-        best.loss
-    )  # with no finite loss yet, keep the last
+    # Until some loss is finite, the latest weights count as the best.
+    is_better = (loss < best.loss) | ~jnp.isfinite(best.loss)
     return state._replace(best=lax.cond(is_better, lambda: better, lambda: same))

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from handprop.core.checks import as_pytree, as_setting
+from handprop.interface.checks import as_pytree, as_setting
 from handprop.training.schedules import Schedule
 
 Rate = float | Array | Schedule

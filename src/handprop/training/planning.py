@@ -1,138 +1,142 @@
-"""From the arguments that `fit` and `fit_ensemble` share to a checked job and a plan for it."""
+"""From the user's options to a job, which is the loop's data, and a plan, which is its shape."""
 
 import math
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
-from handprop.core.backprop import Rule
-from handprop.core.checks import as_pytree, as_rule, as_setting, expect_count, is_traced
-from handprop.core.losses import Loss, loss_for
+from handprop.core.backprop import backward, forward
+from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.core.traceable import fingerprint, loss_fingerprint, network_fingerprint
-from handprop.training.devices import is_one_cpu
-from handprop.training.loop import Job, Plan, Record, history_entry
-from handprop.training.optimizers import Optimizer, as_optimizer
-from handprop.training.rows import Rows, Transform, round_up
-from handprop.training.step import TrainState, is_backpropagation
-from handprop.training.tuning import tuning_for
+from handprop.interface.checks import as_pytree, as_setting
+from handprop.interface.losses import loss_for
+from handprop.interface.own_functions import as_rule
+from handprop.interface.tracing import fingerprint, loss_fingerprint, network_fingerprint
+from handprop.training.backend import Backend, fastest_for
+from handprop.training.backend.padding import round_up
+from handprop.training.loop import Job, Plan, history_entry
+from handprop.training.members import for_each, rows_for_each, stack
+from handprop.training.optimizers import Adam, Sgd, as_optimizer
+from handprop.training.options import Options
+from handprop.training.rows import prepare
 
 NEVER = 2**31 - 1
 MOST_EPOCHS = 4096  # per call of the compiled loop
 MOST_HISTORY_BYTES = 2**18
 
 
-def expect_runnable(net: Network, xs: Any, epochs: int, state: TrainState | None) -> None:
-    if is_traced(net, xs if isinstance(xs, jax.Array) else None):
-        raise TypeError(
-            "fit runs its own loop, so it cannot be under jit or vmap: use train_step there,"
-            " or fit_ensemble for many networks"
-        )
-    expect_count(epochs, "epochs", least=0)
-    if state is None:
-        return
-    if not isinstance(state, TrainState):
-        raise TypeError(f"state must be an earlier result's .state, not {type(state).__name__}")
-    saved, given = (
-        [(layer.weight.shape, str(n.dtype), layer.activation) for layer in n.layers]
-        for n in (state.network, net)
-    )
-    if saved != given:
-        raise ValueError(f"the state is for a network with the layers {saved}, not {given}")
-
-
-def expect_randomness(key: Any, state: TrainState | None, shuffle: bool, dropout: Any) -> None:
-    if key is None and (state is None or state.seed is None) and (shuffle or dropout is not None):
-        raise ValueError(
-            "shuffling and dropout need key=jax.random.key(seed). For neither, pass shuffle=False"
-        )
-
-
-def look_up_losses(net: Network, loss: str | Loss, other: str | Loss | None) -> tuple[Loss, Loss]:
-    """The loss for training, and the one for validation."""
-    output = net.layers[-1].activation
-    return loss_for(output, loss), loss_for(output, loss if other is None else other)
-
-
 def make_job(
-    rows: Rows,
-    validation: Rows | None,
-    batch_size: int,
-    patience: int | None,
-    optimizer: Optimizer,
-    dropout: Any,
-    rule: Rule,
-    transform: Transform | None,
-    record: Record | None,
-) -> Job:
-    if patience is not None:
-        expect_count(patience, "patience")
-        if validation is None:
-            raise ValueError("patience watches the validation loss: pass validation=(xs, ys) too")
-    return Job(
-        rows,
-        validation,
-        np.int32(min(batch_size, NEVER)),
-        np.int32(min(patience or NEVER, NEVER)),
-        as_optimizer(optimizer),
-        None if dropout is None else as_setting(dropout, "dropout", below=1),
-        as_rule(rule),
-        *as_pytree((transform, record)),
+    net: Network, xs: Any, ys: Any, options: Options, backend: Backend, members: int | None
+) -> tuple[Job, Any]:
+    """The job and, for an ensemble, a job of axes: 0 for each part that has a member axis."""
+
+    def rows_and_axes(data: Any, loss: Loss) -> tuple[Any, Any]:
+        if data is None:
+            return None, None
+        if members is None:
+            return prepare(net, loss, options.transform, backend, data), None
+        return rows_for_each(net, loss, options.transform, backend, data, members)
+
+    loss, validation_loss = _losses(net, options)
+    rows, row_axes = rows_and_axes((xs, ys, options.weights), loss)
+    validation, validation_axes = rows_and_axes(options.validation, validation_loss)
+    optimizer = _one_or_each(options.optimizer, as_optimizer, members, "optimizers")
+    dropout = None if options.dropout is None else as_setting(options.dropout, "dropout", below=1)
+    if members is not None:
+        optimizer = for_each(optimizer, members, "the optimizer's settings")
+        dropout = for_each(dropout, members, "dropout")
+    elif any(map(np.ndim, jax.tree.leaves((dropout, _settings_of(optimizer))))):
+        raise ValueError("fit takes one value of each setting: for a sweep, use fit_ensemble")
+    job = Job(
+        rows=rows,
+        validation=validation,
+        batch_size=np.int32(min(options.batch_size, NEVER)),
+        patience=np.int32(min(options.patience or NEVER, NEVER)),
+        optimizer=optimizer,
+        dropout=dropout,
+        rule=_one_or_each(options.rule, as_rule, members, "rules"),
+        transform=as_pytree(options.transform),
+        record=as_pytree(options.record),
     )
+    if members is None:
+        return job, None
+    axes: Any = dict.fromkeys(Job._fields) | {"rows": row_axes, "validation": validation_axes}
+    axes |= {"optimizer": 0, "dropout": 0, "rule": 0 if isinstance(options.rule, list) else None}
+    return job, Job(**axes)
 
 
-def make_plan(
-    net: Network,
-    job: Job,
-    losses: tuple[Loss, Loss],
-    shuffle: bool,
-    counts: Any,
-    mesh: Mesh | None,
-) -> Plan:
+def _settings_of(optimizer: Any) -> Any:
+    return optimizer if isinstance(optimizer, Sgd | Adam) else None
+
+
+def _one_or_each(given: Any, convert: Any, members: int | None, what: str) -> Any:
+    if members is None or not isinstance(given, list):
+        return convert(given)
+    if len(given) != members:
+        raise ValueError(f"the list of {what} must have one for each of the {members} members")
+    return stack([convert(each) for each in given])
+
+
+def _losses(net: Network, options: Options) -> tuple[Loss, Loss]:
+    output, other = net.layers[-1].activation, options.validation_loss
+    return loss_for(output, options.loss), loss_for(output, other or options.loss)
+
+
+def make_plan(net: Network, job: Job, options: Options, backend: Backend, counts: Any) -> Plan:
     """A plan for one network and its job, or for ensemble members like them.
 
     `counts` has each member's number of rows. For a stream of batches it is None.
     """
-    code, batch_size = _fingerprint(net, job, losses), int(job.batch_size)
-    most_rows = batch_size if counts is None else int(np.max(np.asarray(counts)))
-    width = min(batch_size, round_up(most_rows, per_doubling=4))
-    steps = set() if counts is None else set(-(-np.ravel(np.asarray(counts)) // batch_size))
-    tuning = tuning_for(net, width, int(steps.pop()) if len(steps) == 1 else None, mesh)
-    entries = jax.tree.leaves(history_entry(net, job))
-    entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
-    capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
+    loss, validation_loss = _losses(net, options)
+    code, width = _fingerprint(net, job, loss, validation_loss), int(job.batch_size)
+    steps, capacity = None, 1
+    if counts is not None:
+        counts = np.ravel(np.asarray(counts))
+        step_counts = set(-(-counts // width))
+        # Unless a loop's length is constant, a GPU's host waits to test its condition at each step.
+        if len(step_counts) == 1 and not backend.is_one_cpu:
+            steps = int(step_counts.pop())
+        width = min(width, round_up(int(counts.max()), per_doubling=4))
+        entries = jax.tree.leaves(history_entry(net, job))
+        entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
+        capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
     return Plan(
-        *losses, width, _validation_width(job, mesh), bool(shuffle), tuning, mesh, capacity, code
+        loss=loss,
+        validation_loss=validation_loss,
+        width=width,
+        validation_width=_validation_width(job, backend),
+        shuffle=bool(options.shuffle),
+        steps=steps,
+        backend=fastest_for(backend, net, width),
+        capacity=capacity,
+        fingerprint=code,
     )
 
 
-def _validation_width(job: Job, mesh: Mesh | None) -> int:
+def _validation_width(job: Job, backend: Backend) -> int:
     rows = 0 if job.validation is None else np.max(np.asarray(job.validation.count))
-    return 64 if rows <= 128 else 256 if rows <= 1024 or is_one_cpu(mesh) else 4096
+    if rows <= 128:
+        return 64
+    return 256 if rows <= 1024 or backend.is_one_cpu else 4096
 
 
-def _fingerprint(net: Network, job: Job, losses: tuple[Loss, Loss]) -> str:
-    def blank(*shape: int, dtype: Any = net.dtype) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(shape, dtype)
+def _fingerprint(net: Network, job: Job, loss: Loss, validation_loss: Loss) -> str:
+    def send_down(rule: Any, net: Network, x: Any) -> Any:
+        trace = forward(net, x)
+        return backward(net, trace, trace.output, rule)
 
-    def each_layer(rule: Rule, net: Network) -> list[Any]:
-        last = net.layers[-1].bias
-        return [rule(i, layer.weight, layer.bias, last) for i, layer in enumerate(net.layers)]
-
-    parts = [network_fingerprint(net), loss_fingerprint(net, losses[0], job.rows.ys)]
+    parts = [network_fingerprint(net), loss_fingerprint(net, loss, job.rows.ys)]
     if job.validation is not None:
-        parts.append(loss_fingerprint(net, losses[1], job.validation.ys))
-    if not is_backpropagation(job.rule):
-        parts.append(fingerprint("the rule", each_layer, job.rule, net))
+        parts.append(loss_fingerprint(net, validation_loss, job.validation.ys))
+    if job.rule:
+        x = jax.ShapeDtypeStruct(net.sizes[:1], net.dtype)
+        parts.append(fingerprint("the rule", send_down, job.rule, net, x))
     if job.record:
         parts.append(fingerprint("record", job.record, net))
     if job.transform:
-        xs = job.rows.xs
-        parts.append(
-            fingerprint("transform", job.transform, blank(2, *xs.shape[1:], dtype=xs.dtype))
-        )
+        xs = jax.ShapeDtypeStruct((2, *job.rows.xs.shape[1:]), job.rows.xs.dtype)
+        parts.append(fingerprint("transform", job.transform, xs))
     if callable(rate := getattr(job.optimizer, "learning_rate", None)):
-        parts.append(fingerprint("the schedule", rate, blank(dtype=np.int32)))
+        parts.append(fingerprint("the schedule", rate, jax.ShapeDtypeStruct((), np.int32)))
     return "".join(parts)

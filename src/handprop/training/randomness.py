@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from handprop.core.checks import expect_key
+from handprop.interface.checks import expect_key
 
 SHUFFLE, DROPOUT = 1, 2
 ROUNDS = 16

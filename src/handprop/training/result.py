@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from handprop.core.network import Network
-from handprop.training.processes import is_leader
-from handprop.training.step import TrainState
+from handprop.training.state import TrainState
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,24 +19,6 @@ class FitResult:
     state: TrainState  # pass it back as `state=` to continue
     diverged: Any = False  # for an ensemble, whether each member did
     is_leader: bool = True  # of several processes that share a run, only the first is
-
-    @classmethod
-    def of(
-        cls,
-        state: TrainState,
-        history: dict[str, Any],
-        keep_best: bool,
-        mesh: Any,
-        diverged: Any = False,
-    ) -> "FitResult":
-        best = state.best if keep_best and "validation_loss" in history else None
-        return cls(
-            state.network if best is None else best.network,
-            history,
-            state,
-            diverged,
-            is_leader(mesh),
-        )
 
     @property
     def epochs(self) -> int:
@@ -53,7 +35,7 @@ class FitResult:
     @property
     def device(self) -> Any:
         """Where the weights are: without a mesh, the device that trained them."""
-        return self.state.network.layers[0].weight.device
+        return jax.tree.leaves(self.state.network)[0].device
 
     def __repr__(self) -> str:
         return f"FitResult(sizes={self.network.sizes}, epochs={self.epochs}, device={self.device})"

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from handprop.core.checks import as_setting, expect_values, is_traced
+from handprop.interface.checks import as_setting, expect_values, is_traced
 
 Schedule = Callable[[Array], Array]
 

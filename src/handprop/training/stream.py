@@ -7,13 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from handprop.core.network import Network
-from handprop.training.driver import Run, compiled
-from handprop.training.loop import Job, Plan, Round, finish_epoch, train_on_rows
-from handprop.training.processes import is_shared
+from handprop.training.backend.padding import round_up, with_room
+from handprop.training.loop import Round, finish_epoch, train_on_rows
 from handprop.training.result import DivergenceError
-from handprop.training.rows import Rows, checked_pair, round_up, with_room
-from handprop.training.tuning import Tuning
+from handprop.training.rows import Rows, checked_pair
+from handprop.training.run import Run
 
 Batches = Iterable[tuple[Any, Any]] | Callable[[], Iterable[tuple[Any, Any]]]
 
@@ -54,12 +52,8 @@ class Stream:
 class StreamRun(Run):
     """The same steps as on arrays, with one compiled call for each bundle of items."""
 
-    def __init__(
-        self, stream: Stream, net: Network, seed: Any, state: Any, job: Job, plan: Plan
-    ) -> None:
-        if is_shared(plan.mesh):
-            raise ValueError("with several processes, each passes its own rows as arrays")
-        super().__init__(net, seed, state, job, plan._replace(capacity=1))
+    def __init__(self, stream: Stream, *args: Any) -> None:
+        super().__init__(*args)
         self.stream = stream
 
     def _bundles(self) -> Iterator[tuple[int, Rows]]:
@@ -81,13 +75,13 @@ class StreamRun(Run):
         assert bundle is not None
         yield number, Rows(bundle[0], bundle[1], np.int32(count))
 
-    def _call(self, epochs: np.ndarray) -> Round:
-        state, job, plan = self.state, self.job, self.plan
+    def _run_epochs(self, epochs: np.ndarray) -> Round:
+        state, job = self.state, self.job
         if epochs == 0:
-            return super()._call(epochs)
+            return super()._run_epochs(epochs)
         total, count, pending = 0.0, 0, []
         for number, rows in self._bundles():
-            state, loss = self.run(
+            state, loss = self.call(
                 train_on_rows, state, job._replace(rows=rows, validation=None), job.batch_size
             )
             pending.append(loss)
@@ -97,8 +91,7 @@ class StreamRun(Run):
                 if not np.isfinite(total):
                     raise DivergenceError.at(f"epoch {state.epoch + 1}, by batch {number}")
         mean = (total + np.sum(jax.device_get(pending), dtype=float)) / count
-        finish = compiled(finish_epoch, None, plan._replace(tuning=Tuning()))
-        state, entry = finish(state, job, mean.astype(loss.dtype))
+        state, entry = self.call_plainly(finish_epoch, state, job, mean.astype(loss.dtype))
         history = jax.tree.map(lambda value: np.asarray(value)[None], entry)
         return Round(state, np.int32(1), ~np.isfinite(mean), history)  # type: ignore[arg-type]
 

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from handprop.core.activations import is_elementwise
-from handprop.core.backprop import Signals, Trace, backpropagation
+from handprop.core.backprop import Signals, Trace
 from handprop.core.network import Network
+from handprop.interface.own_functions import backpropagation
 
 MOST_TERMS = 3
 

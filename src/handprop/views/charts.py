@@ -13,7 +13,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 
-from handprop.core.batch import evenly
+from handprop.interface.batches import evenly
 from handprop.research.insights import Scored, Subject
 from handprop.views.text import plain
 

@@ -13,10 +13,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from handprop.core.backprop import backprop, forward, gradients, loss_value
-from handprop.core.batch import checked_batch
-from handprop.core.checks import as_setting, expect_count
-from handprop.core.losses import Loss, cross_entropy
+from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.batches import checked_batch
+from handprop.interface.checks import as_setting, expect_count
+from handprop.interface.losses import cross_entropy
 from handprop.storage.container import StrPath
 from handprop.views.arithmetic import Arithmetic
 from handprop.views.diagram import diagram
@@ -137,11 +138,11 @@ def explain(
 
 @partial(jax.jit, static_argnames="loss")
 def _one_update(net: Network, x: Array, y: Array, rate: Array, loss: Loss) -> tuple[Any, ...]:
-    value, trace, signals = backprop(net, x, y, loss=loss)
-    grads = gradients(net, trace, signals)
+    value, trace, signals = backprop(net, x, y, loss)
+    grads = gradients(net, trace, signals.deltas)
     updated = jax.tree.map(lambda theta, grad: theta - rate * grad, net, grads)
     is_from_z = loss.after(net.layers[-1].activation)
-    d_output = None if is_from_z else loss.derivative(trace.output, loss.target(y, trace.output))
+    d_output = None if is_from_z else loss.derivative(trace.output, y)
     return value, _loss_of(updated, x, y, loss), trace, signals, grads, updated, d_output
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handprop.core.network import RECTIFIERS
+from handprop.interface.networks import RECTIFIERS
 from handprop.research.insights import Subject
 from handprop.tables.score.scores import suggests_overfitting
 

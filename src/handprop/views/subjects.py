@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 
-from handprop.core.batch import checked_batch
 from handprop.core.losses import Loss
+from handprop.interface.batches import checked_batch
 from handprop.research.insights import Axis, Scored, Subject
 from handprop.storage.container import StrPath
-from handprop.training.inference import evaluate, predict
+from handprop.training.prediction import evaluate, predict
 from handprop.training.result import FitResult
 
 

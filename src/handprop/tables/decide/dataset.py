@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from handprop.core.batch import checked_weights
+from handprop.interface.batches import checked_weights
 from handprop.tables.cells.columns import KINDS, Column, TrainingReader, is_named_like_person
 from handprop.tables.cells.values import Conventions
 from handprop.tables.decide.evidence import Evidence, merge_classes

@@ -12,7 +12,7 @@ from handprop.storage.checkpoints import now_and_then
 from handprop.storage.networks import save_state, unpack
 from handprop.tables.learn.problem import Problem
 from handprop.tables.notes import Notes
-from handprop.training.step import TrainState
+from handprop.training.state import TrainState
 
 SECONDS = 5.0
 

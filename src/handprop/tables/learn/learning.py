@@ -11,8 +11,9 @@ import jax
 import numpy as np
 
 from handprop.core.activations import ACTIVATIONS
-from handprop.core.batch import evenly
-from handprop.core.network import Network, from_weights, starting_scale
+from handprop.core.network import Network
+from handprop.interface.batches import evenly
+from handprop.interface.networks import from_weights, starting_scale
 from handprop.research.vital_signs import WATCHED_ROWS, gradient_sizes
 from handprop.tables.decide.splitting import STARTING_WEIGHTS, random_stream
 from handprop.tables.encode.schema import Schema
@@ -22,7 +23,8 @@ from handprop.tables.learn.problem import Problem
 from handprop.tables.learn.recipe import FIRST_MEMBERS, Recipe, revised
 from handprop.tables.model import TableModel, expand, last_z
 from handprop.tables.tasks.objectives import calibrated, calibration
-from handprop.training.ensemble import fit_ensemble, stack, unstack
+from handprop.training.fit import fit_ensemble
+from handprop.training.members import stack, unstack
 from handprop.training.optimizers import Optimizer, adam, sgd
 from handprop.training.result import DivergenceError, FitResult
 from handprop.training.schedules import cosine_schedule

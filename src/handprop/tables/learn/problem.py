@@ -24,7 +24,7 @@ from handprop.tables.learn.recipe import (
 from handprop.tables.notes import Notes, some
 from handprop.tables.settings import Settings
 from handprop.tables.tasks import TASKS
-from handprop.training.devices import has_small_steps
+from handprop.training.backend.devices import has_small_steps
 
 # Parameters × rows × epochs × members. Two cores take about ten seconds for this much, and a GPU is
 # expected to need as long to start and to compile. That side is not measured.

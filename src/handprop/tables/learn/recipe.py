@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from handprop.core.activations import ACTIVATIONS, Activation
-from handprop.core.checks import as_setting, expect_count, look_up
+from handprop.interface.checks import as_setting, expect_count, look_up
 from handprop.tables.settings import NetworkSettings, Settings, as_list
 from handprop.tables.tasks import Target
 

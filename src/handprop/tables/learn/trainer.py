@@ -6,7 +6,7 @@ from handprop.tables.learn.checkpoint import Checkpoints
 from handprop.tables.learn.learning import Learnt, learn
 from handprop.tables.learn.problem import Problem
 from handprop.tables.notes import Note, Notes, raise_warnings
-from handprop.training.devices import device_for, running_on
+from handprop.training.backend.devices import device_for, running_on
 
 
 class Watcher:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from handprop.core.losses import LOSSES, FromZ, Loss
+from handprop.core.losses import FromZ, Loss
 from handprop.core.network import Network
+from handprop.interface.losses import LOSSES
 
 
 @cache  # the same object each time, so that jit compiles once

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from handprop.core.losses import LOSSES, Loss
+from handprop.core.losses import Loss
+from handprop.interface.losses import LOSSES
 from handprop.tables.cells.numbers import NumberFormat, read_numbers
 from handprop.tables.cells.values import Conventions
 from handprop.tables.notes import Notes

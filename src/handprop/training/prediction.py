@@ -10,13 +10,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core import losses
-from handprop.core.batch import batch_forward, batch_losses, checked_batch, checked_inputs
-from handprop.core.checks import is_traced
+from handprop.core.batch import batch_forward, batch_losses
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface import losses
+from handprop.interface.batches import checked_batch, checked_inputs
+from handprop.interface.checks import is_traced
+from handprop.training.backend.devices import beside, is_on_host
 from handprop.training.blocks import block_size, in_blocks
-from handprop.training.devices import beside, is_on_host
 
 
 class Scores(NamedTuple):
@@ -82,7 +83,9 @@ def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
     xs = arrays[0]
     if len(xs) == 0 or is_traced(net, arrays):
         return function(net, *arrays)
-    if not is_on_host(xs) and not is_on_host(net.layers[0].weight):  # so the rows need not travel
+    if not is_on_host(xs) and not is_on_host(
+        jax.tree.leaves(net)[0]
+    ):  # so the rows need not travel
         return function(net, *arrays)
     with beside(net):
         return in_blocks(partial(function, net), block_size(net, len(xs)), *arrays)

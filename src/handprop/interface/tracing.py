@@ -12,9 +12,11 @@ import jax
 import numpy as np
 
 from handprop.core.activations import Activation, is_built_in
-from handprop.core.checks import as_pytree
-from handprop.core.losses import LOSSES, Loss
+from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.checks import as_pytree, is_key
+from handprop.interface.losses import LOSSES
+from handprop.interface.own_functions import loss_functions
 
 ADVICE = (
     " It runs the function once on a placeholder for a whole vector, which has a shape but no"
@@ -30,9 +32,8 @@ def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
         said = str(error).splitlines()[0]
         wants_values = isinstance(error, jax.errors.JAXTypeError)
         wants_values |= "truth value" in said or "Python scalars" in said
-        raise TypeError(
-            f"JAX cannot trace {what}.{ADVICE * wants_values} It said: {said}"
-        ) from error
+        advice = ADVICE if wants_values else ""
+        raise TypeError(f"JAX cannot trace {what}.{advice} It said: {said}") from error
     digest = hashlib.sha256(str(traced.jaxpr).encode())
     for constant in traced.consts:
         digest.update(array_bytes(constant))
@@ -40,10 +41,7 @@ def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
 
 
 def array_bytes(array: Any) -> bytes:
-    is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(
-        array.dtype, jax.dtypes.prng_key
-    )
-    return np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
+    return np.asarray(jax.random.key_data(array) if is_key(array) else array).tobytes()
 
 
 def activation_fingerprint(
@@ -66,12 +64,8 @@ def network_fingerprint(net: Network) -> str:
 def loss_fingerprint(net: Network, loss: Loss, ys: Any) -> str:
     if loss in LOSSES.values():
         return ""
-    a, y = (
-        jax.ShapeDtypeStruct(net.sizes[-1:], net.dtype),
-        jax.ShapeDtypeStruct(ys.shape[1:], ys.dtype),
-    )
-    from_z = loss.after(net.layers[-1].activation)
-    value, derivative = (from_z.value, from_z.delta) if from_z else (loss.value, loss.derivative)
-    return fingerprint("the loss", lambda a, y: value(a, loss.target(y, a)), a, y) + fingerprint(
-        "the loss's derivative", lambda a, y: derivative(a, loss.target(y, a)), a, y
-    )
+    a = jax.ShapeDtypeStruct(net.sizes[-1:], net.dtype)
+    y = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape[1:], array.dtype), ys)
+    value, derivative = loss_functions(loss, net.layers[-1].activation)
+    of_value = fingerprint("the loss", value, a, y)
+    return of_value + fingerprint("the loss's derivative", derivative, a, y)

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from handprop.core.check_slopes import SlopeReport
+from handprop.checking.slopes import SlopeReport
 
 AUTODIFF_TOLERANCE = 1e-6
 DIFFERENCE_TOLERANCE = 1e-5

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-import chex
 import jax
 import numpy as np
 
@@ -16,12 +15,8 @@ def is_traced(*trees: Any) -> bool:
 
 
 def expect_shape(array: Any, shape: tuple[int, ...], what: str, hint: str = "") -> None:
-    try:
-        chex.assert_shape(array, shape)
-    except AssertionError:  # chex's own message would bury the layer's name
-        raise ValueError(
-            f"{what} has shape {np.shape(array)}, but must have {shape}{hint}"
-        ) from None
+    if np.shape(array) != shape:
+        raise ValueError(f"{what} has shape {np.shape(array)}, but must have {shape}{hint}")
 
 
 def expect_key(key: Any) -> None:
@@ -87,13 +82,8 @@ def as_pytree(thing: T) -> T:
     return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, thing)
 
 
-def as_rule(rule: T) -> T:
-    if not callable(rule):
-        raise TypeError(
-            "the rule must be a function, such as hp.backpropagation or what"
-            f" hp.feedback_alignment(key, net) returns, not {rule!r}"
-        )
-    return as_pytree(rule)
+def is_key(array: Any) -> bool:
+    return isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def look_up(choice: str | T, known: Mapping[str, T], kind: type[T]) -> T:

@@ -2,10 +2,12 @@
 
 XLA's CPU runtime dispatches each operation of a loop body separately, which for a small network
 costs far more than the arithmetic. An experimental attribute makes it emit the loop as one
-function instead. All that relies on the attribute is in this file.
+function instead. If JAX drops anything that this file or products.py needs, training falls back on
+the plain backend.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
@@ -13,6 +15,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import jaxprs_in_params
 
 from handprop.core.network import Network
+from handprop.training.backend import products
+from handprop.training.backend.plain import Backend
 
 T = TypeVar("T")
 
@@ -20,6 +24,17 @@ MOST_PARAMETERS = 75_000  # for one sample at a time
 # Parameters × batch: beyond this, a library's matrix products win. JAX 0.12's kernels are slower.
 MOST_BATCH_WORK = 200_000 if jax.__version_info__ < (0, 12) else 40_000
 LONGEST_SIDE = 512  # of any product, as each of its tiles takes time to compile
+
+OPTIONS = {
+    # Library fusions cannot be emitted inside a kernel.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # Waking a second core for one elementwise pass can cost more than the pass.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # At level 3, LLVM unrolls rows of up to 32 weights into scalar code, at half the speed.
+    "xla_backend_optimization_level": 2,
+    # Otherwise XLA leaves even the smallest matrix product to a library.
+    "xla_cpu_multi_thread_eigen": False,
+}
 
 # What the kernel emitter is known to handle. A sort, scatter, callback or custom call is not.
 SUPPORTED = frozenset(
@@ -43,20 +58,34 @@ def suits(net: Network, batch_size: int) -> bool:
     return is_narrow and net.parameter_count * batch_size <= MOST_BATCH_WORK
 
 
-def call(loop: Callable[..., T], *args: Any) -> T:
-    """Inside a jit, run `loop` as one kernel, or plainly if it holds something unsupported."""
-    inner = jax.jit(loop)
-    if not _is_supported(inner.trace(*args).jaxpr.jaxpr):
-        return inner(*args)
+@dataclass(frozen=True)
+class OneKernel(Backend):
+    has_batches: bool  # of more than one row, so that a step has matrix products
 
-    def kernel(*args: Any) -> tuple[T, Any]:
-        with set_xla_metadata(xla_cpu_small_call=None, inlineable=None):  # mark the outer call only
-            # XLA aborts the process on a kernel argument that nothing uses, so return them all.
-            # The barrier keeps JAX from noticing that they are unchanged.
-            return inner(*args), jax.lax.optimization_barrier(args)
+    def compile(self, function: Callable[..., Any], in_axes: Any) -> Any:
+        return jax.jit(function, compiler_options=OPTIONS)
 
-    with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-        return jax.jit(kernel)(*args)[0]
+    @property
+    def plain(self) -> Backend:
+        return Backend(self.is_one_cpu)
+
+    def run_steps(self, loop: Callable[..., T], *args: Any) -> T:
+        """Run `loop` as one kernel, or plainly if it holds something unsupported."""
+        inner = jax.jit(loop)
+        if not _is_supported(inner.trace(*args).jaxpr.jaxpr):
+            return inner(*args)
+
+        def kernel(*args: Any) -> tuple[T, Any]:
+            with set_xla_metadata(xla_cpu_small_call=None, inlineable=None):  # mark only the outer
+                # XLA aborts the process on a kernel argument that nothing uses, so return them all.
+                # The barrier keeps JAX from noticing that they are unchanged.
+                return inner(*args), jax.lax.optimization_barrier(args)
+
+        with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+            return jax.jit(kernel)(*args)[0]
+
+    def run_step(self, step: Callable[..., T], *args: Any) -> T:
+        return products.inlined(step, *args) if self.has_batches else step(*args)
 
 
 def _is_supported(jaxpr: Any) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from handprop.core.activations import ACTIVATIONS, Activation, is_elementwise
-from handprop.core.checks import expect_count, expect_shape, look_up
-from handprop.core.traceable import activation_fingerprint
+from handprop.interface.checks import expect_count, expect_shape, look_up
+from handprop.interface.tracing import activation_fingerprint
 
 TOLERANCE = 1e-6
 REACH = 100

@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 from jax.sharding import Mesh
 
-from handprop.core.checks import expect_count, is_traced
 from handprop.core.network import Network
-from handprop.training.threads import cores
+from handprop.interface.checks import expect_count, is_traced
+from handprop.training.backend.threads import cores
+
+T = TypeVar("T")
 
 # Parameters × rows in one step. A CPU takes about 100 µs for this much, and a GPU is expected to
 # need as long for any step of a few dozen kernels, however small. That side is not measured.
@@ -20,10 +22,6 @@ LEAST_WORK = 1000  # no step is cheaper than this much
 def default_device() -> Any:
     chosen = jax.default_device.value
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
-
-
-def is_one_cpu(mesh: Mesh | None) -> bool:
-    return mesh is None and default_device().platform == "cpu"
 
 
 def has_small_steps(parameters: int, batch_size: int, rows: int, members: int = 1) -> bool:
@@ -65,13 +63,28 @@ def is_on_host(array: Any) -> bool:
 
 def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
     """Work where the weights are, unless they may move and the caller has chosen a device."""
-    weight = net.layers[0].weight
+    weight = jax.tree.leaves(net)[0]
     if not isinstance(weight, jax.Array) or is_traced(weight):
         return contextlib.nullcontext()
     device, *others = weight.devices()
     if others or device == default_device() or (jax.default_device.value and not weight.committed):
         return contextlib.nullcontext()
     return jax.default_device(device)
+
+
+def mesh_of(array: Any) -> Mesh | None:
+    return getattr(getattr(array, "sharding", None), "mesh", None)
+
+
+def on_default_device(tree: T) -> T:
+    device = default_device()
+
+    def moved(leaf: Any) -> Any:
+        if isinstance(leaf, jax.Array) and (leaf.devices() != {device} or mesh_of(leaf)):
+            return jax.device_put(jax.device_get(leaf))
+        return leaf
+
+    return jax.tree.map(moved, tree)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,19 +20,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextlib.contextmanager
-def on_every_core() -> Iterator[Callable[..., Iterator[Any]]]:
-    """A parallel `map` that runs under the caller's JAX settings."""
+def on_every_core(work: Callable[[Any], Any], items: Sequence[Any]) -> None:
+    """Do the work for each item, in parallel, under the caller's JAX settings."""
+    if len(items) == 1:
+        work(items[0])
+        return
     values = [setting.value for setting in SCOPED_SETTINGS]
 
-    def run(function: Callable[..., Any], *args: Any) -> Any:
+    def in_scope(item: Any) -> None:
         with contextlib.ExitStack() as scope:
             for setting, value in zip(SCOPED_SETTINGS, values, strict=True):
                 scope.enter_context(setting(value))
-            return function(*args)
+            work(item)
 
     pool = ThreadPoolExecutor(cores())
     try:
-        yield lambda function, *items: pool.map(lambda *args: run(function, *args), *items)
+        list(pool.map(in_scope, items))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -9,20 +9,21 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.activations import is_built_in
-from handprop.core.backprop import Masks, Signals, Trace, gradients
-from handprop.core.batch import batch_backprop, batch_forward, batch_losses, checked_batch, evenly
-from handprop.core.check_differences import central_differences
-from handprop.core.check_report import (
+from handprop.checking.differences import central_differences
+from handprop.checking.report import (
     AUTODIFF_TOLERANCE,
     DIFFERENCE_TOLERANCE,
     Comparison,
     GradientReport,
 )
-from handprop.core.check_slopes import check_activation, slopes_around
+from handprop.checking.slopes import check_activation, slopes_around
+from handprop.core.activations import is_built_in
+from handprop.core.backprop import Masks, Signals, Trace
+from handprop.core.batch import batch_backprop, batch_forward, batch_losses, gradient_sum
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.core.traceable import loss_fingerprint, network_fingerprint
+from handprop.interface.batches import checked_batch, checked_masks, evenly
+from handprop.interface.tracing import loss_fingerprint, network_fingerprint
 
 AUTODIFF_ROWS, DIFFERENCE_ROWS = 1024, 16
 EPSILON = float(np.finfo(np.float64).eps)
@@ -71,6 +72,7 @@ def check_gradients(
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         net = jax.tree.map(lambda array: np.asarray(array, np.float64), net)
         inputs, targets, loss = checked_batch(net, np.asarray(xs), np.asarray(ys), loss)
+        masks = checked_masks(net, masks, (len(inputs),))
         code = network_fingerprint(net) + loss_fingerprint(net, loss, targets)
         objective, inputs = _spread((_Objective(targets, masks, loss, code), inputs), AUTODIFF_ROWS)
         notes = [f"Used {len(inputs)} of the {len(targets)} rows."] * (len(inputs) < len(targets))
@@ -123,7 +125,7 @@ def _survey(objective: _Objective, point: Point) -> _Survey:
 def _compiled_survey(objective: _Objective, point: Point) -> _Survey:
     (net, xs), ys, loss = point, objective.ys, objective.loss
     values, trace, signals = batch_backprop(net, xs, ys, loss, objective.masks)
-    by_hand = gradients(net, trace, signals), signals.input
+    by_hand = gradient_sum(net, trace, signals.deltas), signals.input
     kinks = []
     for layer, step in zip(net.layers, trace.layers, strict=True):
         f, uneven = layer.activation.forward, 2 + jnp.cos(jnp.arange(len(layer.bias), dtype=float))
@@ -133,9 +135,8 @@ def _compiled_survey(objective: _Objective, point: Point) -> _Survey:
     if loss.after(net.layers[-1].activation):
         kinks.append(jnp.bool(False))
     else:
-        targets = jax.vmap(loss.target)(ys, trace.output)
-        sides = slopes_around(lambda a: jax.vmap(loss.value)(a, targets).sum(), trace.output)
-        d_output = jax.vmap(loss.derivative)(trace.output, targets), sides[1]
+        sides = slopes_around(lambda a: jax.vmap(loss.value)(a, ys).sum(), trace.output)
+        d_output = jax.vmap(loss.derivative)(trace.output, ys), sides[1]
         kinks.append(_is_kink(sides))
     return _Survey(values, trace, signals, by_hand, jax.grad(objective)(point), d_output, kinks)
 

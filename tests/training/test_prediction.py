@@ -4,7 +4,7 @@ import pytest
 from helpers import assert_close, batch, network, reference_mean_loss, reference_z
 
 import handprop as hp
-from handprop.training import blocks, inference
+from handprop.training import blocks, prediction
 
 
 def test_any_number_of_rows_takes_only_a_few_programs(compilations):
@@ -19,7 +19,7 @@ def test_any_number_of_rows_takes_only_a_few_programs(compilations):
 
 
 def test_many_blocks_on_several_threads_come_back_in_order(monkeypatch, x64):
-    monkeypatch.setattr(inference, "block_size", lambda *_: 16)
+    monkeypatch.setattr(prediction, "block_size", lambda *_: 16)
     net = network([3, 9, 2], ["relu", "identity"])
     xs = batch(net, "squared_error", 1001)[0]
     assert_close(hp.predict(net, xs), jax.vmap(lambda x: reference_z(net, x))(xs))

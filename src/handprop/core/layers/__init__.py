@@ -1,0 +1,1 @@
+"""The kinds of layer. Each has its backward pass beside its forward pass."""

@@ -1,0 +1,1 @@
+"""Where users' input enters. It is checked here, once, so that `core` holds only mathematics."""

@@ -1,0 +1,102 @@
+"""Rows of inputs, targets and weights, checked against a network and its loss."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handprop.core.backprop import Masks
+from handprop.core.losses import Loss
+from handprop.core.network import Network
+from handprop.interface import losses
+from handprop.interface.checks import (
+    as_floats,
+    as_numbers,
+    expect_probabilities,
+    expect_shape,
+    expect_values,
+)
+from handprop.interface.losses import expect_distributions, expect_labels, loss_for
+from handprop.interface.networks import expect_network
+from handprop.interface.own_functions import expect_layer_shapes, expect_loss_shapes
+
+
+def checked_inputs(net: Network, xs: Any) -> Any:
+    """Rows of finite numbers, as wide as the first layer and in the network's dtype."""
+    expect_network(net)
+    expect_layer_shapes(net)
+    xs, inputs = as_floats(xs, net.dtype, "the input"), net.layers[0].sizes[0]
+    if xs.ndim != 2 or xs.shape[1] != inputs:
+        raise ValueError(
+            f"layer 0 takes {inputs} inputs, so a batch must have shape (rows, {inputs}), not"
+            f" {xs.shape}"
+        )
+    return xs
+
+
+def checked_targets(net: Network, ys: Any, loss: Loss, rows: int | None) -> Any:
+    """A target for each row, with a value that the loss can take. `rows` is None for a sample."""
+    batch, outputs = () if rows is None else (rows,), net.layers[-1].sizes[1]
+    ys = as_numbers(ys, "the targets (number the classes from 0)")
+    if ys.shape[: len(batch)] != batch:
+        raise ValueError(f"there are {rows} rows of inputs, but the targets have shape {ys.shape}")
+    if rows == 0:
+        raise ValueError("there are no rows")
+    shape = ys.shape[len(batch) :]
+    if loss == losses.cross_entropy and shape == ():
+        expect_labels(ys, outputs)
+        return ys
+    if ys.dtype.kind in "fV" or loss in losses.LOSSES.values():
+        ys = as_floats(ys, net.dtype, "the target")
+    if shape == (1,) and outputs > 1:  # it would broadcast against the outputs
+        raise ValueError(f"one sample's target has shape (1,), but the output has ({outputs},)")
+    if shape == () and outputs == 1:
+        ys, shape = ys[..., None], (1,)
+    if loss == losses.cross_entropy and shape == (outputs,):
+        expect_distributions(ys)
+    if loss == losses.binary_cross_entropy:
+        expect_probabilities(ys, "the target")
+    expect_loss_shapes(net, loss, jax.ShapeDtypeStruct(shape, jnp.result_type(ys)))
+    return ys
+
+
+def checked_batch(net: Network, xs: Any, ys: Any, loss: str | Loss) -> tuple[Any, Any, Loss]:
+    xs = checked_inputs(net, xs)
+    loss = loss_for(net.layers[-1].activation, loss)
+    return xs, checked_targets(net, ys, loss, len(xs)), loss
+
+
+def checked_masks(net: Network, masks: Any, batch: tuple[int, ...]) -> Masks | None:
+    if masks is None:
+        return None
+    expect_one_per_layer(masks, net, "masks")
+    checked = [None if mask is None else jnp.asarray(mask, net.dtype) for mask in masks]
+    for i, (layer, mask) in enumerate(zip(net.layers, checked, strict=True)):
+        if mask is not None:
+            expect_shape(mask, (*batch, layer.sizes[0]), f"layer {i}'s mask")
+    return checked
+
+
+def expect_one_per_layer(items: Any, net: Network, what: str) -> None:
+    if len(items) != len(net.layers):
+        raise ValueError(f"the network has {len(net.layers)} layers, but got {len(items)} {what}")
+
+
+def as_row_weights(weights: Any, rows: int, dtype: np.dtype) -> Any:
+    weights = as_floats(weights, dtype, "the row weight")
+    expect_shape(weights, (rows,), "the array of row weights")
+    return weights
+
+
+def checked_weights(weights: Any, rows: int, dtype: np.dtype) -> Any:
+    """One weight for each row, none negative and not all zero."""
+    weights = as_row_weights(weights, rows, dtype)
+    expect_values(weights, lambda w: w >= 0, "the row weight", "must not be negative")
+    expect_values(weights.max(), lambda w: w > 0, "the largest row weight", "must be above zero")
+    return weights
+
+
+def evenly(rows: int, most: int) -> np.ndarray:
+    """The numbers of at most that many rows, evenly spaced."""
+    return np.linspace(0, rows - 1, min(rows, most)).round().astype(int)

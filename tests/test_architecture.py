@@ -33,7 +33,7 @@ def test_only_the_checker_and_the_block_touch_automatic_differentiation():
         }
 
     users = {name for name, text in FILES.items() if names(text) & AUTODIFF}
-    assert users == {"checking/gradients.py", "checking/slopes.py", "research/block.py"}
+    assert {name for name in users if not name.startswith("checking/")} == {"research/block.py"}
 
 
 @pytest.mark.parametrize(("folder", "layers"), [("", LAYERS), ("tables/", TABLE_LAYERS)])

@@ -48,6 +48,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no benchmark {unknown.pop()!r}: choose from {', '.join(known)}")
-    names = (options.names or (ON_GPU if has_gpu() else USUAL)) + SLOW * options.all
+    names = options.names or (ON_GPU if has_gpu() else USUAL)
+    if options.all:
+        names = names + SLOW
     if failed := [name for name in names if not passes(name)]:
         sys.exit(f"These failed: {', '.join(failed)}")

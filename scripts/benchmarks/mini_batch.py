@@ -52,7 +52,7 @@ def contenders(net: hp.Network, xs: Any, ys: Any, batch: int, has_peers: bool) -
     def orders(epochs: int, shuffle: bool) -> np.ndarray:
         order = np.tile(np.arange(len(xs), dtype=np.int32), (epochs, 1))
         order = np.random.default_rng(0).permuted(order, axis=1) if shuffle else order
-        return order.reshape(epochs, -1, *[batch] * (batch > 1))
+        return order.reshape((epochs, -1, batch) if batch > 1 else (epochs, -1))
 
     def on_gpu(precision: str | None, *run: Any) -> np.ndarray:
         with jax.default_device(jax.devices()[0]), jax.default_matmul_precision(precision):
@@ -122,8 +122,10 @@ def compare(sizes: list[int], batch: int, has_peers: bool) -> None:
 
 
 def peer_names(has_peers: bool) -> list[str]:
-    others = ["on the GPU", "bfloat16"] if IS_GPU else ["scikit-learn"] * has_peers
-    return ["JAX", *["PyTorch"] * has_peers, *others]
+    names = ["JAX", "PyTorch"] if has_peers else ["JAX"]
+    if IS_GPU:
+        return [*names, "on the GPU", "bfloat16"]
+    return [*names, "scikit-learn"] if has_peers else names
 
 
 def large_products() -> dict[str, Any]:

@@ -4,9 +4,12 @@ from .checking.slopes import check_activation
 from .core.activations import ACTIVATIONS, Activation, elementwise
 from .core.backprop import Signals, Trace
 from .core.layers.dense import Dense
+from .core.layers.embedding import Embedding
 from .core.layers.layer import Layer
+from .core.layers.layer_norm import LayerNorm
 from .core.losses import Loss
 from .core.network import Network
+from .interface.building import activate, build, dense, embedding, freeze, layer_norm, residual
 from .interface.losses import binary_cross_entropy, cross_entropy, squared_error
 from .interface.networks import flatten, from_weights, init, unflatten
 from .interface.own_functions import backpropagation
@@ -35,16 +38,19 @@ __all__ = [
     "Activation",
     "Dense",
     "DivergenceError",
+    "Embedding",
     "Explanation",
     "FitResult",
     "GradientReport",
     "Layer",
+    "LayerNorm",
     "Loss",
     "Network",
     "PerExample",
     "Signals",
     "Trace",
     "TrainState",
+    "activate",
     "adam",
     "adamw",
     "alignment",
@@ -53,13 +59,16 @@ __all__ = [
     "backpropagation",
     "backward",
     "binary_cross_entropy",
+    "build",
     "check_activation",
     "check_gradients",
     "checkpoint",
     "cosine_schedule",
     "cross_entropy",
+    "dense",
     "direct_feedback_alignment",
     "elementwise",
+    "embedding",
     "evaluate",
     "explain",
     "exponential_schedule",
@@ -68,6 +77,7 @@ __all__ = [
     "fit_ensemble",
     "flatten",
     "forward",
+    "freeze",
     "from_weights",
     "gauss_newton_diagonal",
     "gradient_sizes",
@@ -76,12 +86,14 @@ __all__ = [
     "init_state",
     "input_jacobian",
     "kfac",
+    "layer_norm",
     "load",
     "loss_and_grad",
     "ntk",
     "per_example",
     "predict",
     "report",
+    "residual",
     "save",
     "sgd",
     "sign_symmetry",

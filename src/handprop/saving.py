@@ -8,7 +8,8 @@ import numpy as np
 from handprop.core.network import Network
 from handprop.storage import container
 from handprop.storage.container import Contents, StrPath
-from handprop.storage.networks import OwnActivations, pack, unpack
+from handprop.storage.networks import OwnActivations, OwnKinds
+from handprop.storage.states import pack, unpack
 from handprop.training.state import TrainState
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def save(path: StrPath, model: "Network | TrainState | TableModel") -> None:
     """Write a network, a stack, a training state or a table model to one safetensors file.
 
-    The file appears whole or not at all. A user-made activation is saved by name.
+    The file appears whole or not at all. User-made activations and layers are saved by name.
     """
     if isinstance(model, Network | TrainState):
         contents = pack(model)
@@ -35,11 +36,15 @@ def save(path: StrPath, model: "Network | TrainState | TableModel") -> None:
     container.write(path, contents)
 
 
-def load(path: StrPath, activations: OwnActivations = ()) -> Any:
-    """Read what `save` wrote. Hand back any user-made activations, in a list or by name."""
+def load(path: StrPath, activations: OwnActivations = (), kinds: OwnKinds = ()) -> Any:
+    """Read the network, stack, training state or table model that `save` wrote.
+
+    A file holds no code. So hand back any user-made `activations`, in a list or by name, and the
+    classes of any user-made `kinds` of layer.
+    """
     contents = container.read(path)
     if contents.description["kind"] != "table model":
-        return unpack(contents, path, activations)
+        return unpack(contents, path, activations, kinds)
 
     # Imported here, so that `import handprop` loads no table library.
     from handprop.tables.migration import from_version_1

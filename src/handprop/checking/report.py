@@ -14,7 +14,7 @@ class Comparison(NamedTuple):
     """One gradient against its references. Errors are relative, and None where not measured."""
 
     layer: int | None  # None for the loss and the input
-    part: str  # "loss", "weight", "bias" or "input"
+    part: str  # "loss", "input", a parameter's name, or a method of a user-made kind
     largest: float
     autodiff_error: float | None
     difference_error: float | None
@@ -28,7 +28,7 @@ class Comparison(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class GradientReport:
     comparisons: tuple[Comparison, ...]  # in the order of the backward pass
-    activations: tuple[str, ...]  # each layer's
+    activations: tuple[str, ...]  # each layer's, after its kind if it is not dense
     slopes: dict[int, SlopeReport]  # by layer, for each user-made activation
     notes: tuple[str, ...]
 
@@ -51,7 +51,13 @@ class GradientReport:
 
     def __repr__(self) -> str:
         width = max(10, *map(len, self.activations))
-        row = f"{{:<7}}{{:<{width + 2}}}{{:<10}}{{:>9}}{{:>13}}{{:>16}}  {{}}".format
+        part_width = max(9, *(len(c.part) for c in self.comparisons)) + 1
+
+        def row(layer: object, label: str, part: str, *rest: str) -> str:
+            largest, autodiff, differences, verdict = rest
+            where = f"{layer:<7}{label:<{width + 2}}{part:<{part_width}}"
+            return f"{where}{largest:>9}{autodiff:>13}{differences:>16}  {verdict}"
+
         lines = [
             row("layer", "activation", "gradient", "largest", "vs jax.grad", "vs differences", "")
         ]

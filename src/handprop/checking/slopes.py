@@ -72,7 +72,9 @@ def check_activation(activation: str | Activation, units: int = 8) -> SlopeRepor
 
     # Moving every unit at once measures each one's slope only if they are independent.
     rounding = 16 * np.finfo(float).eps * (1 + np.abs(z)) * (1 + np.abs(a)) / STEP
-    references = [(by_jax, 0), *[(by_steps, rounding)] * is_elementwise(activation)]
+    references = [(by_jax, 0)]
+    if is_elementwise(activation):
+        references.append((by_steps, rounding))
     is_defined, excess, exact = np.zeros(z.shape, bool), np.zeros(z.shape), np.zeros(z.shape)
     with np.errstate(invalid="ignore"):
         for sides, doubt in references:

@@ -10,6 +10,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import chex
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from handprop.core.layers.layer import Layer
@@ -61,6 +63,9 @@ def forward(net: Network, sample: Array, masks: Masks | None = None) -> Trace:
         chex.assert_shape([z, a], (units,))
 
         h.append(a)
+        for start, stop in net.skips:  # a residual block adds its input to its output
+            if stop == i + 1:
+                h[stop] = h[stop] + h[start]
         kept.append(LayerTrace(x, z, a, mask))
     return Trace(tuple(kept))
 
@@ -87,6 +92,9 @@ def backward(
         chex.assert_equal_shape([d_x, x])
 
         d_h[i] = d_x if mask is None else mask * d_x  # ∂L/∂h = m ⊙ ∂L/∂x
+        for start, stop in net.skips:  # so it adds its output's derivative to its input's
+            if start == i:
+                d_h[start] = d_h[start] + d_h[stop]
         deltas.append(delta)
     return Signals(tuple(reversed(deltas)), d_h[0])
 
@@ -135,5 +143,9 @@ def loss_value(net: Network, trace: Trace, y: Any, loss: Loss) -> Array:
 
 
 def for_each_layer(net: Network, statistic: Callable[[int, Layer], Layer]) -> Network:
-    """A network of `statistic(i, layer)`."""
-    return replace(net, layers=tuple(statistic(i, layer) for i, layer in enumerate(net.layers)))
+    """A network of `statistic(i, layer)`, with zeros for the layers that are frozen."""
+    layers = [
+        jax.tree.map(jnp.zeros_like, layer) if i in net.frozen else statistic(i, layer)
+        for i, layer in enumerate(net.layers)
+    ]
+    return replace(net, layers=tuple(layers))

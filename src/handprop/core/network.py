@@ -1,11 +1,13 @@
 """A network is its layers, first to last. As a pytree, it holds their parameters alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
+
+from handprop.core.layers.layer import STATIC
 
 
 @jax.tree_util.register_dataclass
@@ -14,6 +16,9 @@ class Network:
     """What `init`, `build` and `from_weights` make. Gradients and updates have this type too."""
 
     layers: tuple[Any, ...]  # each is a `Layer`, whose parameters depend on its kind
+    # Residual blocks. Each (start, stop) adds the input of layers[start:stop] to their output.
+    skips: tuple[tuple[int, int], ...] = field(default=(), metadata=STATIC)
+    frozen: tuple[int, ...] = field(default=(), metadata=STATIC)  # the layers that do not learn
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -40,9 +45,17 @@ class Network:
         try:
             stack = "".join(f"{members} × " for members in self.stack_shape or ())
             lines = [f"Network: {stack}{self.parameter_count:,} {self.dtype} parameters"]
-            for i, layer in enumerate(self.layers):
-                inputs, units = layer.sizes
-                lines.append(f"  layer {i}: {inputs:>5} → {units:<5} {layer.activation.name}")
+            lines += [self._line(i) for i in range(len(self.layers))]
         except (AttributeError, IndexError):  # JAX puts other things than weights in a pytree
             return f"Network({self.layers!r})"
         return "\n".join(lines)
+
+    def _line(self, i: int) -> str:
+        layer, (inputs, units) = self.layers[i], self.layers[i].sizes
+        notes = [
+            layer.label,
+            *(f"plus the input of layer {a}" for a, b in self.skips if b == i + 1),
+        ]
+        if i in self.frozen:
+            notes.append("frozen")
+        return f"  layer {i}: {inputs:>5} → {units:<5} {', '.join(notes)}"

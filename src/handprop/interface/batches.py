@@ -1,5 +1,6 @@
 """Rows of inputs, targets and weights, checked against a network and its loss."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from handprop.core.backprop import Masks
+from handprop.core.layers.layer import Layer
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface import losses
@@ -16,6 +18,7 @@ from handprop.interface.checks import (
     expect_probabilities,
     expect_shape,
     expect_values,
+    is_traced,
 )
 from handprop.interface.losses import expect_distributions, expect_labels, loss_for
 from handprop.interface.networks import expect_network
@@ -32,23 +35,73 @@ def checked_inputs(net: Network, xs: Any) -> Any:
             f"layer 0 takes {inputs} inputs, so a batch must have shape (rows, {inputs}), not"
             f" {xs.shape}"
         )
+    if not is_traced(xs) and takes_ids(net):
+        _expect_ids(net, np.asarray(xs))
     return xs
+
+
+def takes_ids(net: Network) -> bool:
+    """Whether the first layer accepts only certain numbers, as an embedding does."""
+    return type(net.layers[0]).checked_through is not Layer.checked_through
+
+
+def _expect_ids(net: Network, xs: np.ndarray) -> None:
+    """One embedding may pass its ids on to the next."""
+    known: np.ndarray | None = xs
+    for i, layer in enumerate(net.layers):
+        if known is None or known.shape[1] == 0:
+            return
+        try:
+            known = layer.checked_through(known)
+        except ValueError as error:
+            raise ValueError(f"in the input of layer {i} ({layer.kind}), {error}") from None
 
 
 def checked_targets(net: Network, ys: Any, loss: Loss, rows: int | None) -> Any:
     """A target for each row, with a value that the loss can take. `rows` is None for a sample."""
     batch, outputs = () if rows is None else (rows,), net.layers[-1].sizes[1]
-    ys = as_numbers(ys, "the targets (number the classes from 0)")
-    if ys.shape[: len(batch)] != batch:
-        raise ValueError(f"there are {rows} rows of inputs, but the targets have shape {ys.shape}")
     if rows == 0:
         raise ValueError("there are no rows")
-    shape = ys.shape[len(batch) :]
-    if loss == losses.cross_entropy and shape == ():
-        expect_labels(ys, outputs)
-        return ys
-    if ys.dtype.kind in "fV" or loss in losses.LOSSES.values():
-        ys = as_floats(ys, net.dtype, "the target")
+
+    def checked(array: Any) -> Any:
+        if array.shape[: len(batch)] != batch:
+            raise ValueError(
+                f"there are {rows} rows of inputs, but the targets have shape {array.shape}"
+            )
+        if loss == losses.cross_entropy and array.shape == batch:
+            expect_labels(array, outputs)
+        elif array.dtype.kind in "fV" or loss in losses.LOSSES.values():
+            return as_floats(array, net.dtype, "the target")
+        return array
+
+    ys = jax.tree.map(checked, as_targets(ys, loss))
+    if is_one_array(ys):
+        ys = _fitted_to_outputs(ys, loss, len(batch), outputs)
+    if loss not in losses.LOSSES.values():
+        y = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[len(batch) :], a.dtype), ys)
+        expect_loss_shapes(net, loss, y)
+    return ys
+
+
+def as_targets(ys: Any, loss: str | Loss) -> Any:
+    """An array or, for the user's own loss, a pytree of arrays. A list is always an array."""
+
+    def is_array(node: Any) -> bool:
+        is_numbers = type(node) is tuple and all(isinstance(each, int | float) for each in node)
+        return isinstance(node, list) or is_numbers
+
+    convert = partial(as_numbers, what="the targets (number the classes from 0)")
+    if isinstance(loss, str) or loss in losses.LOSSES.values():
+        return convert(ys)
+    return jax.tree.map(convert, ys, is_leaf=is_array)
+
+
+def is_one_array(ys: Any) -> bool:
+    return hasattr(ys, "shape")
+
+
+def _fitted_to_outputs(ys: Any, loss: Loss, batch_axes: int, outputs: int) -> Any:
+    shape = ys.shape[batch_axes:]
     if shape == (1,) and outputs > 1:  # it would broadcast against the outputs
         raise ValueError(f"one sample's target has shape (1,), but the output has ({outputs},)")
     if shape == () and outputs == 1:
@@ -57,7 +110,6 @@ def checked_targets(net: Network, ys: Any, loss: Loss, rows: int | None) -> Any:
         expect_distributions(ys)
     if loss == losses.binary_cross_entropy:
         expect_probabilities(ys, "the target")
-    expect_loss_shapes(net, loss, jax.ShapeDtypeStruct(shape, jnp.result_type(ys)))
     return ys
 
 

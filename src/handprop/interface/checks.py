@@ -19,6 +19,17 @@ def expect_shape(array: Any, shape: tuple[int, ...], what: str, hint: str = "") 
         raise ValueError(f"{what} has shape {np.shape(array)}, but must have {shape}{hint}")
 
 
+def expect_like(tree: Any, model: Any, what: str, model_name: str) -> None:
+    """Two pytrees must have the same structure and shapes, so that nothing broadcasts."""
+    structures: Any = jax.tree.structure(tree), jax.tree.structure(model)
+    if structures[0] != structures[1]:
+        raise ValueError(f"{what} must be a pytree of the same structure as {model_name}")
+    arrays = jax.tree.leaves(tree)
+    for array, (path, wanted) in zip(arrays, jax.tree.leaves_with_path(model), strict=True):
+        place = jax.tree_util.keystr(path)
+        expect_shape(array, np.shape(wanted), f"{what} at {place}", f" like {model_name}")
+
+
 def expect_key(key: Any) -> None:
     if not hasattr(key, "dtype"):
         raise TypeError(f"the key must be a JAX key such as jax.random.key(0), not {key!r}")
@@ -80,6 +91,11 @@ def as_setting(value: Any, what: str, below: float = np.inf) -> Any:
 def as_pytree(thing: T) -> T:
     """Wrap any plain functions in `thing`, so that it can be an argument of a jitted function."""
     return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, thing)
+
+
+def widened(tree: T) -> T:
+    """With 16-bit floats as float32, in which squares and long sums survive."""
+    return jax.tree.map(lambda a: a.astype(jax.numpy.promote_types(a.dtype, np.float32)), tree)
 
 
 def is_key(array: Any) -> bool:

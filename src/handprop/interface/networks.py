@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -25,28 +26,28 @@ def init(
     sizes: Sequence[int],
     activation: str | Activation | Sequence[str | Activation] = "relu",
     output: str | Activation = "identity",
-    dtype: DTypeLike = jnp.float32,
+    dtype: DTypeLike | None = None,
 ) -> Network:
-    """A network with zero biases and normal weights: He's scale before a rectifier, else Glorot's.
+    """Make a dense network, with random weights from `key` and biases of zero.
 
     `sizes` runs from the inputs to the outputs. `activation` is for every hidden layer, or is a
-    list with one for each.
+    list with one for each, and `output` is the last layer's. The weights are normal, at He's scale
+    before a rectifier and Glorot's elsewhere. They are float32, or float64 inside `jax.enable_x64`,
+    unless `dtype` says otherwise.
     """
     expect_key(key)
     if len(sizes) < 2:
         raise ValueError(f"sizes must give the inputs and at least one layer, not {list(sizes)}")
     for size in sizes:
         expect_count(size, "each size")
-    _expect_float(dtype)
-    if jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype):
-        raise ValueError("float64 is off in JAX: work inside `with jax.enable_x64(True):`")
+    dtype = float_dtype(dtype)
     hidden: Any = activation
     if not isinstance(hidden, list | tuple):
         hidden = [look_up(hidden, ACTIVATIONS, Activation)] * (len(sizes) - 2)
     if len(hidden) != len(sizes) - 2:
         raise ValueError(f"{len(sizes) - 2} hidden layers need as many activations, not {hidden!r}")
     activations = _activations([*hidden, output], sizes[1:])
-    return _draw(key, tuple(int(size) for size in sizes), activations, np.dtype(dtype))
+    return _drawing(tuple(int(size) for size in sizes), activations, dtype)(key)
 
 
 def starting_scale(inputs: int, units: int, activation: Activation) -> float:
@@ -54,7 +55,11 @@ def starting_scale(inputs: int, units: int, activation: Activation) -> float:
     return math.sqrt(2 / inputs if activation.name in RECTIFIERS else 2 / (inputs + units))
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
+@lru_cache(maxsize=16)  # a jitted function would keep a program for every shape
+def _drawing(sizes: tuple[int, ...], activations: tuple[Activation, ...], dtype: np.dtype) -> Any:
+    return jax.jit(partial(_draw, sizes=sizes, activations=activations, dtype=dtype))
+
+
 def _draw(
     key: Array, sizes: tuple[int, ...], activations: tuple[Activation, ...], dtype: np.dtype
 ) -> Network:
@@ -93,7 +98,7 @@ def from_weights(
             )
     floats = [a.dtype for pair in pairs for a in pair if jnp.issubdtype(a.dtype, jnp.floating)]
     dtype = jnp.result_type(*map(jax.dtypes.canonicalize_dtype, floats), float)
-    _expect_float(dtype)
+    dtype = float_dtype(dtype)
     chosen = _activations(activations, [len(bias) for _, bias in pairs])
     layers = tuple(
         Dense(weight.astype(dtype), bias.astype(dtype), activation=activation)
@@ -102,9 +107,13 @@ def from_weights(
     return jax.device_put(Network(layers))
 
 
-def _expect_float(dtype: DTypeLike) -> None:
-    if np.dtype(dtype).name not in ("float16", "bfloat16", "float32", "float64"):
-        raise TypeError(f"weights must be floats of 16, 32 or 64 bits, not {np.dtype(dtype)}")
+def float_dtype(choice: DTypeLike | None) -> np.dtype:
+    dtype = jax.dtypes.canonicalize_dtype(float) if choice is None else np.dtype(choice)
+    if dtype.name not in ("float16", "bfloat16", "float32", "float64"):
+        raise TypeError(f"weights must be floats of 16, 32 or 64 bits, not {dtype}")
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise ValueError("float64 is off in JAX: work inside `with jax.enable_x64(True):`")
+    return dtype
 
 
 def _activations(
@@ -114,12 +123,16 @@ def _activations(
         raise ValueError(f"{len(units)} layers need a list of as many activations, not {choices!r}")
     activations = tuple(look_up(choice, ACTIVATIONS, Activation) for choice in choices)
     for i, (activation, count) in enumerate(zip(activations, units, strict=True)):
-        if activation == ACTIVATIONS["softmax"] and count == 1:
-            raise ValueError(
-                f"layer {i} is a softmax over one unit, which is always 1: write 'sigmoid' with"
-                " loss='binary_cross_entropy', or give each class a unit"
-            )
+        expect_output_units(activation, count, i)
     return activations
+
+
+def expect_output_units(activation: Activation, units: int, layer: int) -> None:
+    if activation == ACTIVATIONS["softmax"] and units == 1:
+        raise ValueError(
+            f"layer {layer} is a softmax over one unit, which is always 1: write 'sigmoid' with"
+            " loss='binary_cross_entropy', or give each class a unit"
+        )
 
 
 def expect_network(net: Any) -> None:
@@ -131,6 +144,12 @@ def expect_network(net: Any) -> None:
         raise ValueError(
             "this is a stack of networks: unstack it, vmap over it, or use fit_ensemble"
         )
+
+
+def without_output_activation(net: Network) -> Network:
+    """The network whose output is this one's last z."""
+    last = replace(net.layers[-1], activation=ACTIVATIONS["identity"])
+    return replace(net, layers=(*net.layers[:-1], last))
 
 
 def flatten(net: Network) -> Array:

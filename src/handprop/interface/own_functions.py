@@ -1,4 +1,4 @@
-"""Check that the user's own activations, losses and rules give arrays of the right shapes."""
+"""Check the shapes that the user's own layers, activations, losses and rules give."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,28 +7,33 @@ from functools import lru_cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from handprop.core.activations import Activation, is_built_in
 from handprop.core.backprop import Trace
+from handprop.core.layers import is_built_in_kind
 from handprop.core.layers.layer import Layer
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.checks import as_pytree, expect_shape
-from handprop.interface.losses import LOSSES
+from handprop.interface.asking import call_with_offers
+from handprop.interface.checks import as_pytree, expect_like, expect_shape
 
 Rule = Callable[..., Array]  # (index, weight, delta, output_delta) → what stands in for ∂L/∂x
 Placeholder = jax.ShapeDtypeStruct
 
 
+def _result(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    # A function that JAX cannot trace still works outside jit, and `fit` explains its fault.
+    with contextlib.suppress(TypeError, ValueError):
+        return jax.eval_shape(lambda *args: function(*args), *args)
+    return None
+
+
 def _expect_result(
     function: Callable[..., Any], args: tuple[Any, ...], shape: Any, what: str, hint: str = ""
 ) -> None:
-    result = None
-    # A function that JAX cannot trace still works outside jit, and `fit` explains its fault.
-    with contextlib.suppress(TypeError, ValueError):
-        result = jax.eval_shape(lambda *args: function(*args), *args)
-    if result is not None:
+    if (result := _result(function, args)) is not None:
         expect_shape(result, shape, what, hint)
 
 
@@ -36,6 +41,25 @@ def expect_layer_shapes(net: Network) -> None:
     for i, layer in enumerate(net.layers):
         if not is_built_in(layer.activation):
             _expect_activation_shapes(layer.activation, Placeholder(layer.sizes[1:], net.dtype), i)
+        if not is_built_in_kind(layer):
+            _expect_kind_shapes(_outline(layer), net.dtype, i)
+
+
+def _outline(tree: Any) -> tuple[Any, ...]:
+    """A pytree without its values, which can be a cache's key."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(Placeholder(leaf.shape, jnp.result_type(leaf)) for leaf in leaves)
+
+
+@lru_cache(maxsize=256)
+def _expect_kind_shapes(outline: tuple[Any, ...], dtype: Any, i: int) -> None:
+    layer = jax.tree.unflatten(*outline)
+    kind, whose = type(layer), f"layer {i} ({layer.kind})"
+    x, z = (Placeholder((size,), dtype) for size in layer.sizes)
+    _expect_result(kind.forward, (layer, x), z.shape, f"the z of {whose}")
+    _expect_result(kind.backward, (layer, x, z), x.shape, f"what {whose} sends down")
+    if (gradient := _result(kind.gradient, (layer, x, z))) is not None:
+        expect_like(gradient, layer, f"the gradient of {whose}", "the layer")
 
 
 @lru_cache(maxsize=256)
@@ -52,11 +76,8 @@ def loss_functions(loss: Loss, output: Activation) -> tuple[Callable[..., Array]
 
 def expect_loss_shapes(net: Network, loss: Loss, y: Any) -> None:
     """`y` is one sample's target, or a placeholder for it."""
-    if loss not in LOSSES.values():
-        leaves, structure = jax.tree.flatten(y)
-        target = structure, tuple(Placeholder(leaf.shape, leaf.dtype) for leaf in leaves)
-        a = Placeholder(net.sizes[-1:], net.dtype)
-        _expect_loss_shapes(loss, net.layers[-1].activation, a, target)
+    a = Placeholder(net.sizes[-1:], net.dtype)
+    _expect_loss_shapes(loss, net.layers[-1].activation, a, _outline(y))
 
 
 @lru_cache(maxsize=256)
@@ -82,17 +103,28 @@ class CheckedRule:
     rule: Rule
 
     def __call__(self, i: int, layer: Layer, delta: Array, last: Array, trace: Trace) -> Array:
+        def through(weight: Array) -> Array:
+            return call_with_offers(self.rule, (i, weight, delta, last), {"trace": lambda: trace})
+
         x = trace.layers[i].input
-        d_x = layer.backward_by(lambda weight: self.rule(i, weight, delta, last), x, delta)
+        d_x = layer.backward_by(through, x, delta)
         expect_shape(d_x, x.shape, f"what the rule sends down from layer {i}")
-        return d_x
+        return d_x.astype(x.dtype)
 
 
-def as_rule(rule: Any) -> CheckedRule | None:
-    """The rule as a pytree, or None for the chain rule."""
+def rule_as_pytree(rule: Any) -> Rule | None:
+    """None stands for the chain rule."""
     if not callable(rule):
         raise TypeError(
             "the rule must be a function, such as hp.backpropagation or what"
             f" hp.feedback_alignment(key, net) returns, not {rule!r}"
         )
-    return None if rule is backpropagation else CheckedRule(as_pytree(rule))
+    if hasattr(rule, "learn") and jax.tree_util.all_leaves([rule]):
+        raise TypeError("a rule that learns must be a pytree of its arrays, such as a NamedTuple")
+    return None if rule is backpropagation else as_pytree(rule)
+
+
+def as_rule(rule: Any) -> CheckedRule | None:
+    """What the backward pass takes, for a user's rule."""
+    pytree = rule_as_pytree(rule)
+    return None if pytree is None else CheckedRule(pytree)

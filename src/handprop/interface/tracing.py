@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from handprop.core.activations import Activation, is_built_in
+from handprop.core.layers import is_built_in_kind
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.checks import as_pytree, is_key
@@ -55,10 +56,15 @@ def activation_fingerprint(
 
 
 def network_fingerprint(net: Network) -> str:
-    return "".join(
-        activation_fingerprint(layer.activation, net.sizes[i + 1], net.dtype, f"layer {i}'s")
-        for i, layer in enumerate(net.layers)
-    )
+    parts = []
+    for i, layer in enumerate(net.layers):
+        x, z = (jax.ShapeDtypeStruct((size,), net.dtype) for size in layer.sizes)
+        parts.append(activation_fingerprint(layer.activation, z.size, net.dtype, f"layer {i}'s"))
+        if not is_built_in_kind(layer):
+            for method, args in {"forward": (x,), "backward": (x, z), "gradient": (x, z)}.items():
+                what = f"layer {i}'s {layer.kind}.{method}"
+                parts.append(fingerprint(what, getattr(type(layer), method), layer, *args))
+    return "".join(parts)
 
 
 def loss_fingerprint(net: Network, loss: Loss, ys: Any) -> str:

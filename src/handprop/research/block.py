@@ -13,17 +13,23 @@ from handprop.core.batch import batch_forward, gradient_sum
 from handprop.core.network import Network
 from handprop.interface.batches import checked_inputs
 from handprop.interface.checks import as_numbers
+from handprop.interface.networks import without_output_activation
 from handprop.interface.own_functions import Rule, as_rule, backpropagation
 
 
-def apply(net: Network, x: ArrayLike, *, rule: Rule = backpropagation) -> Array:
-    """[..., in] → [..., out]. Under `jax.grad`, gradients come from `backward` with this rule.
+def apply(
+    net: Network, x: ArrayLike, *, rule: Rule = backpropagation, logits: bool = False
+) -> Array:
+    """Run the network on `x`, [..., in] → [..., out], as a part of a larger JAX model.
 
-    The rule's own arrays get a gradient of zero. JAX allows no forward-mode derivative through it.
+    Under `jax.grad`, its gradients come from handprop's backward pass with this `rule`. The rule's
+    own arrays get a gradient of zero. JAX allows no forward-mode derivative through it. With
+    `logits`, the result is the last layer's z, before its activation.
     """
     rows = as_numbers(x, "the input")
-    xs = checked_inputs(net, rows.reshape(-1, *rows.shape[-1:]))
-    return _apply(net, jnp.asarray(xs), as_rule(rule)).reshape(*rows.shape[:-1], net.sizes[-1])
+    xs = jnp.asarray(checked_inputs(net, rows.reshape(-1, *rows.shape[-1:])))
+    outputs = _apply(without_output_activation(net) if logits else net, xs, as_rule(rule))
+    return outputs.reshape(*rows.shape[:-1], net.sizes[-1])
 
 
 @jax.custom_vjp

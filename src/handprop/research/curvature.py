@@ -14,14 +14,18 @@ from handprop.core.batch import batch_forward
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.batches import checked_batch, checked_inputs
-from handprop.interface.checks import as_numbers
+from handprop.interface.checks import as_numbers, widened
 from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.research.memory import expect_room
-from handprop.research.per_example import gradient_dots, mean_squares
+from handprop.research.per_example import gradient_dots, learning_layers, mean_squares
 
 
 class KroneckerFactors(NamedTuple):
-    """A layer's Gauss-Newton block is about kron(deltas, inputs), for [W b] flattened by rows."""
+    """A dense layer's Gauss-Newton block is about kron(deltas, inputs), for [W b] by rows.
+
+    For an embedding, `inputs` is a diagonal, and the block is about kron(diag(inputs), deltas). For
+    other kinds, `inputs` is [[1]] and `deltas` is the exact block. A frozen layer's are empty.
+    """
 
     inputs: Array  # [in + 1, in + 1]: the mean of x xᵀ, where x ends in a 1 for the bias
     deltas: Array  # [out, out]: the mean of Σ δ δᵀ
@@ -53,7 +57,7 @@ def _expect_room_for_deltas(net: Network, rows: int) -> None:
 
 
 def input_jacobian(net: Network, xs: ArrayLike, *, rule: Rule = backpropagation) -> Array:
-    """∂output/∂x: [batch, out, in] for a batch, or [out, in] for one sample."""
+    """∂output/∂x for the rows `xs`: [batch, out, in], or [out, in] for one sample."""
     rows = as_numbers(xs, "the input")
     if rows.ndim == 1:
         return input_jacobian(net, rows[None], rule=rule)[0]
@@ -127,10 +131,12 @@ def _kfac(
     net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
 ) -> tuple[KroneckerFactors, ...]:
     trace, deltas = _send_hessian_factor(net, xs, ys, loss, key, rule)
-    return tuple(
-        KroneckerFactors(*layer.kronecker_factors(trace.layers[i].input, deltas[i]))
-        for i, layer in enumerate(net.layers)
-    )
+    net, trace, deltas = widened((net, trace, deltas))
+    nothing = jnp.zeros((0, 0), net.dtype)
+    factors = [KroneckerFactors(nothing, nothing) for _ in net.layers]
+    for i, layer in learning_layers(net):
+        factors[i] = KroneckerFactors(*layer.kronecker_factors(trace.layers[i].input, deltas[i]))
+    return tuple(factors)
 
 
 def _checked(

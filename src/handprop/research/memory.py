@@ -12,7 +12,7 @@ WORKING_COPIES = 2  # the result, and the term that is being added to it
 
 @cache
 def device_bytes() -> float:
-    if limit := (jax.devices()[0].memory_stats() or {}).get("bytes_limit"):
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return limit
     if hasattr(os, "sysconf"):
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -16,10 +16,11 @@ from jax.typing import ArrayLike
 
 from handprop.core.backprop import Masks, SendDown, Trace, for_each_layer, gradients
 from handprop.core.batch import batch_backprop, gradient_sum, weighted
+from handprop.core.layers.layer import Layer
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.batches import as_row_weights, checked_batch, checked_masks
-from handprop.interface.checks import expect_shape, expect_values
+from handprop.interface.checks import expect_like, expect_shape, expect_values, widened
 from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.research.memory import expect_room
 
@@ -53,8 +54,11 @@ class PerExample:
         return _root(self._squared_layer_norms().sum(axis=1))
 
     def _squared_layer_norms(self) -> Array:
-        parts = zip(self.network.layers, self.inputs, self.deltas, strict=True)
-        squares = [jax.vmap(layer.gradient_dot)(x, delta, x, delta) for layer, x, delta in parts]
+        wide = widened(self)
+        squares = [jnp.zeros_like(wide.losses) for _ in self.deltas]
+        for i, layer in learning_layers(wide.network):
+            x, delta = wide.inputs[i], wide.deltas[i]
+            squares[i] += jax.vmap(layer.gradient_dot)(x, delta, x, delta)
         return jnp.stack(squares, axis=1)
 
     def weighted_sum(self, weights: ArrayLike) -> Network:
@@ -63,19 +67,21 @@ class PerExample:
 
     @jax.jit
     def _weighted_sum(self, weights: Array) -> Network:
-        return gradient_sum(self.network, self.trace, weighted(self.deltas, weights))
+        wide = widened(self)
+        total = gradient_sum(wide.network, wide.trace, weighted(wide.deltas, weights))
+        return jax.tree.map(lambda array: array.astype(self.network.dtype), total)
 
     @jax.jit
     def mean(self) -> Network:
         """The mean of gₙ, which is the gradient that `loss_and_grad` gives."""
-        return self._weighted_sum(jnp.full_like(self.losses, 1 / len(self.losses)))
+        return self._weighted_sum(jnp.full(len(self.losses), 1 / len(self.losses)))
 
     @jax.jit
     def variance(self) -> Network:
         """Each parameter's mean(g²) − mean(g)². It divides by the batch, and is never negative."""
         squares = mean_squares(self.network, self.trace, [d[:, None] for d in self.deltas])
         return jax.tree.map(
-            lambda square, mean: jnp.maximum(square - mean**2, 0), squares, self.mean()
+            lambda square, mean: jnp.maximum(square - mean**2, 0), squares, widened(self).mean()
         )
 
     def clipped_sum(self, max_norm: float | Array) -> Network:
@@ -93,8 +99,7 @@ class PerExample:
     def gram(self, other: "PerExample | None" = None) -> Array:
         """[batch, other's batch]: gₙ · gₘ, for the rows of this pass and of another or the same."""
         other = self if other is None else other
-        if other.network.sizes != self.network.sizes:
-            raise ValueError(f"the networks differ: {self.network.sizes} and {other.network.sizes}")
+        expect_like(other.network, self.network, "the other pass's network", "this one's")
         expect_room("the Gram matrix", (len(self.losses), len(other.losses)), self.network.dtype)
         return self._gram(other)
 
@@ -140,8 +145,15 @@ def _one_pass(
     return values, trace, signals.deltas
 
 
+def learning_layers(net: Network) -> list[tuple[int, Layer]]:
+    """The layers that count in a statistic, with their numbers."""
+    layers = enumerate(net.layers)
+    return [(i, layer) for i, layer in layers if i not in net.frozen and jax.tree.leaves(layer)]
+
+
 def mean_squares(net: Network, trace: Trace, deltas: Sequence[Array]) -> Network:
     """The mean over the rows of Σₖ gₖ², where each layer's deltas are [batch, k, out]."""
+    net, trace, deltas = widened((net, trace, deltas))
     sums = for_each_layer(
         net, lambda i, layer: layer.squared_gradient_sum(trace.layers[i].input, deltas[i])
     )
@@ -152,8 +164,9 @@ def gradient_dots(
     net: Network, trace1: Trace, deltas1: Sequence[Array], trace2: Trace, deltas2: Sequence[Array]
 ) -> Array:
     """[n, j, m, k]: gₙⱼ · gₘₖ, where each layer's deltas are [n, j, out] and [m, k, out]."""
-    total = jnp.zeros((), net.dtype)
-    for i, layer in enumerate(net.layers):
+    net, trace1, deltas1, trace2, deltas2 = widened((net, trace1, deltas1, trace2, deltas2))
+    total = jnp.zeros((*deltas1[0].shape[:2], *deltas2[0].shape[:2]), net.dtype)
+    for i, layer in learning_layers(net):
         over_k = jax.vmap(layer.gradient_dot, (None, None, None, 0))
         over_m = jax.vmap(over_k, (None, None, 0, 0))
         over_j = jax.vmap(over_m, (None, 0, None, None))

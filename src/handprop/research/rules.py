@@ -1,7 +1,8 @@
 """Other ways for a delta to travel to the layer below.
 
 A rule is called as `rule(index, weight, delta, output_delta)`, and returns what stands in for
-∂L/∂x at that layer's input. One that holds arrays is a pytree, so that they can be changed.
+∂L/∂x at that layer's input. It also gets the forward pass if it has a parameter named `trace`.
+A rule that holds arrays is a pytree, and `fit` changes them if it has a method `learn`.
 """
 
 import math
@@ -16,7 +17,7 @@ from jax.typing import ArrayLike
 from handprop.core.layers.layer import Layer, flat
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.checks import as_setting
+from handprop.interface.checks import as_setting, widened
 from handprop.interface.own_functions import Rule
 from handprop.interface.passes import loss_and_grad
 
@@ -51,15 +52,20 @@ class SignSymmetry(NamedTuple):
 
 
 def feedback_alignment(key: Array, net: Network) -> FeedbackAlignment:
+    """A rule for `net` that sends Bᵀ δ in place of Wᵀ δ. B is fixed, and drawn from `key`."""
     return FeedbackAlignment(_draw(key, net, net.sizes[1:]))
 
 
 def direct_feedback_alignment(key: Array, net: Network) -> DirectFeedbackAlignment:
+    """A rule for `net` that sends the last delta to each layer, through fixed B from `key`."""
     return DirectFeedbackAlignment(_draw(key, net, [net.sizes[-1]] * len(net.layers)))
 
 
 def sign_symmetry(scale: float | None = None) -> SignSymmetry:
-    """By default λ is Glorot's scale for each layer. At 1, deltas grow with every layer."""
+    """A rule that sends λ sign(W)ᵀ δ in place of Wᵀ δ, where λ is the `scale`.
+
+    By default λ is Glorot's scale for each layer. At 1, deltas grow with every layer.
+    """
     return SignSymmetry(None if scale is None else as_setting(scale, "the scale"))
 
 
@@ -97,6 +103,7 @@ def alignment(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss, r
 def _angles(first: Network, second: Network) -> Array:
     def direction(layer: Layer) -> Array:
         vector = flat(layer)
+        vector = widened(vector) if vector.size else jnp.zeros(1)
         vector /= jnp.abs(vector).max()  # so that the squares of a vanishing gradient survive
         return vector / jnp.linalg.norm(vector)
 

@@ -15,7 +15,8 @@ from handprop.core.activations import is_elementwise
 from handprop.core.batch import batch_backprop
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.batches import evenly
+from handprop.interface.batches import as_targets, evenly
+from handprop.interface.own_functions import Rule, backpropagation
 from handprop.research.per_example import per_example
 
 WATCHED_ROWS = 32
@@ -29,18 +30,21 @@ class _GradientSizes:
     ys: Any
     loss: str | Loss = field(metadata={"static": True})
 
-    def __call__(self, net: Network) -> dict[str, Array]:
-        norms = per_example(net, self.xs, self.ys, loss=self.loss).layer_norms()
+    def __call__(self, net: Network, *, rule: Rule = backpropagation) -> dict[str, Array]:
+        norms = per_example(net, self.xs, self.ys, loss=self.loss, rule=rule).layer_norms()
         return {"gradient_size": norms.mean(axis=0)}
 
 
 def gradient_sizes(
-    xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss
+    xs: ArrayLike, ys: Any, *, loss: str | Loss
 ) -> Callable[[Network], dict[str, Array]]:
-    """For `fit(record=...)`: each layer's mean gradient norm, over 32 of these rows."""
-    inputs, targets = np.asarray(xs), np.asarray(ys)
-    rows = evenly(len(inputs), WATCHED_ROWS)
-    return jax.device_put(_GradientSizes(inputs[rows], targets[rows], loss))
+    """A function for `fit(record=...)`, which adds `gradient_size` to the history.
+
+    That is each layer's mean gradient norm under the run's rule, over 32 of these rows.
+    """
+    every = _GradientSizes(np.asarray(xs), as_targets(ys, loss), loss)
+    rows = evenly(len(every.xs), WATCHED_ROWS)
+    return jax.device_put(jax.tree.map(lambda array: np.asarray(array)[rows], every))
 
 
 @partial(jax.jit, static_argnames="loss")

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from handprop.interface.checks import as_setting
 from handprop.storage.container import StrPath, expect_writable
-from handprop.storage.networks import save_state
+from handprop.storage.states import save_state
 from handprop.training.result import FitResult
 
 T = TypeVar("T")

@@ -1,125 +1,123 @@
-"""Networks and training states as the description and arrays of a model file."""
+"""Networks as the description and arrays of a model file."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from handprop.core.activations import ACTIVATIONS, Activation, is_built_in
-from handprop.core.layers.dense import Dense
+from handprop.core.layers import KINDS, is_built_in_kind
+from handprop.core.layers.layer import Layer
 from handprop.core.network import Network
-from handprop.storage import container
-from handprop.storage.container import Arrays, Contents, StrPath
-from handprop.training.state import Best, SavedOptimizerState, TrainState
+from handprop.storage.container import Arrays, StrPath
 
-COUNTERS = ("step", "epoch", "seed")
-
+Description = dict[str, Any]
 OwnActivations = Iterable[Activation] | Mapping[str, Activation]
+OwnKinds = Iterable[type[Layer]]
 
 
-def pack(model: Network | TrainState) -> Contents:
-    description: dict[str, Any] = {}
-    arrays: Arrays
-    if isinstance(model, Network):
-        description["kind"], net, arrays = "network", model, {}
-    else:
-        description["kind"], net = "state", model.network
-        description["optimizer"], arrays = _state_parts(model)
-    description["activations"] = _activation_names(net)
-    return Contents(description, arrays | _network_arrays(net, "layers"))
-
-
-def unpack(contents: Contents, path: StrPath, activations: OwnActivations = ()) -> Any:
-    """The network or the state in the contents of the file at `path`."""
-    description, arrays = contents.description, contents.arrays
-    if any(jax.dtypes.canonicalize_dtype(a.dtype) != a.dtype for a in arrays.values()):
-        raise ValueError(
-            f"{path} holds float64 numbers, which JAX would narrow to float32: load and use it"
-            " inside `with jax.enable_x64(True):`"
-        )
-    activations = [activations] if isinstance(activations, Activation) else activations
-    own = activations if isinstance(activations, Mapping) else {a.name: a for a in activations}
-    chosen = []
-    for entry in description["activations"]:
-        name, known = entry["name"], ACTIVATIONS if entry["built_in"] else own
-        if not isinstance(known.get(name), Activation):
-            raise ValueError(
-                f"{path} uses the user-made activation {name!r}. A file holds no code, so hand it"
-                f" back: load(path, activations={{{name!r}: hp.elementwise(f, df)}})"
-            )
-        chosen.append(known[name])
-    arrays = jax.device_put(arrays)
-    net = _network_from(arrays, "layers", chosen)
-    if description["kind"] == "state":
-        return _state_from(net, description["optimizer"], arrays)
-    return net
-
-
-def save_state(path: StrPath, state: TrainState) -> None:
-    container.write(path, pack(state))
-
-
-def _activation_names(net: Network) -> list[dict[str, Any]]:
-    own: dict[str, Activation] = {}
-    for activation in (layer.activation for layer in net.layers):
-        if (
-            not is_built_in(activation)
-            and own.setdefault(activation.name, activation) != activation
-        ):
-            raise ValueError(
-                f"two different activations are both named {activation.name!r}, so a file could not"
-                " tell them apart: give each its own name="
-            )
-    return [{"name": x.activation.name, "built_in": is_built_in(x.activation)} for x in net.layers]
-
-
-def _network_arrays(net: Network, prefix: str) -> Arrays:
+def describe(net: Network) -> Description:
+    activations = [layer.activation for layer in net.layers]
+    _expect_distinct_names({f: f.name for f in activations if not is_built_in(f)}, "activations")
+    own_kinds = {type(layer): layer.kind for layer in net.layers if not is_built_in_kind(layer)}
+    _expect_distinct_names(own_kinds, "kinds of layer")
     return {
-        f"{prefix}.{i}.{part}": getattr(layer, part)
-        for i, layer in enumerate(net.layers)
-        for part in ("weight", "bias")
+        "activations": [{"name": f.name, "built_in": is_built_in(f)} for f in activations],
+        "layers": [
+            {"name": x.kind, "built_in": is_built_in_kind(x), "settings": _settings(x)}
+            for x in net.layers
+        ],
+        "skips": net.skips,
+        "frozen": net.frozen,
     }
 
 
-def _network_from(arrays: Arrays, prefix: str, activations: list[Activation]) -> Network:
-    return Network(
-        tuple(
-            Dense(
-                arrays[f"{prefix}.{i}.weight"], arrays[f"{prefix}.{i}.bias"], activation=activation
+def _expect_distinct_names(names: Mapping[Any, str], what: str) -> None:
+    for name, count in Counter(names.values()).most_common(1):
+        if count > 1:
+            raise ValueError(
+                f"two different {what} are both named {name!r}, so a file could not tell them"
+                " apart: give each its own name"
             )
-            for i, activation in enumerate(activations)
-        )
+
+
+def _settings(layer: Layer) -> Description:
+    names = [f.name for f in fields(layer) if f.metadata.get("static") and f.name != "activation"]
+    settings = {name: getattr(layer, name) for name in names}
+    for name, value in settings.items():
+        if _as_tuples(json.loads(json.dumps(value, default=repr))) != value:
+            raise TypeError(
+                f"{layer.kind}.{name} cannot be saved: a file holds only numbers, text, None and"
+                f" tuples of them, not {value!r}"
+            )
+    return settings
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _parameter_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if not field.metadata.get("static")]
+
+
+def network_arrays(net: Network, prefix: str) -> Arrays:
+    arrays = {}
+    for i, layer in enumerate(net.layers):
+        for name in _parameter_names(layer):
+            if (array := getattr(layer, name)) is None:
+                continue
+            if not jax.tree_util.all_leaves([array]):
+                raise TypeError(f"{layer.kind}.{name} cannot be saved, since it is not one array")
+            arrays[f"{prefix}.{i}.{name}"] = array
+    return arrays
+
+
+def network_from(
+    description: Description,
+    arrays: Arrays,
+    prefix: str,
+    path: StrPath,
+    activations: OwnActivations,
+    kinds: OwnKinds,
+) -> Network:
+    activations = [activations] if isinstance(activations, Activation) else activations
+    if not isinstance(activations, Mapping):
+        activations = {activation.name: activation for activation in activations}
+    own_kinds = {kind.__name__: kind for kind in ([kinds] if isinstance(kinds, type) else kinds)}
+    layers = []
+    for i, (entry, f) in enumerate(
+        zip(description["layers"], description["activations"], strict=True)
+    ):
+        activation = (ACTIVATIONS if f["built_in"] else activations).get(f["name"])
+        kind: Any = (KINDS if entry["built_in"] else own_kinds).get(entry["name"])
+        if not isinstance(activation, Activation):
+            how = f"activations={{{f['name']!r}: hp.elementwise(f, df)}}"
+            raise _missing(path, f"activation {f['name']!r}", how)
+        if kind is None:
+            raise _missing(path, f"layer {entry['name']!r}", f"kinds=[{entry['name']}]")
+        parameters = {name: arrays.get(f"{prefix}.{i}.{name}") for name in _parameter_names(kind)}
+        settings = {name: _as_tuples(value) for name, value in entry["settings"].items()}
+        layers.append(kind(**parameters, **settings, activation=activation))
+    return Network(tuple(layers), _as_tuples(description["skips"]), tuple(description["frozen"]))
+
+
+def _missing(path: StrPath, what: str, how: str) -> ValueError:
+    return ValueError(
+        f"{path} uses the user-made {what}. A file holds no code, so hand it back:"
+        f" load(path, {how})"
     )
 
 
-def _state_parts(state: TrainState) -> tuple[list[dict[str, Any]], Arrays]:
-    arrays = {name: getattr(state, name) for name in COUNTERS if getattr(state, name) is not None}
-    if best := state.best:
-        arrays |= _network_arrays(best.network, "best.layers")
-        arrays |= {f"best.{name}": getattr(best, name) for name in Best._fields[1:]}
-    memory, entries = SavedOptimizerState.of(state.optimizer_state), []
-    for i, (path, array) in enumerate(zip(memory.paths, memory.arrays, strict=True)):
-        is_key = jnp.issubdtype(getattr(array, "dtype", np.float32), jax.dtypes.prng_key)
-        entries.append({"path": path, "key": str(jax.random.key_impl(array)) if is_key else None})
-        arrays[f"optimizer.{i}"] = jax.random.key_data(array) if is_key else jnp.asarray(array)
-    return entries, arrays
-
-
-def _state_from(net: Network, entries: list[dict[str, Any]], arrays: Arrays) -> TrainState:
-    def optimizer_array(i: int, impl: str | None) -> Any:
-        array = arrays[f"optimizer.{i}"]
-        return jax.random.wrap_key_data(array, impl=impl) if impl else array
-
-    memory = SavedOptimizerState(
-        tuple(optimizer_array(i, entry["key"]) for i, entry in enumerate(entries)),
-        tuple(entry["path"] for entry in entries),
-    )
-    best = None
-    if "best.loss" in arrays:
-        kept = _network_from(arrays, "best.layers", [layer.activation for layer in net.layers])
-        best = Best(kept, *(arrays[f"best.{name}"] for name in Best._fields[1:]))
-    return TrainState(
-        net, memory, best=best, step=arrays["step"], epoch=arrays["epoch"], seed=arrays.get("seed")
-    )
+def from_version_1(old: Description) -> Description:
+    """Its networks were all dense, and its states did not record their rule."""
+    dense = {"name": "Dense", "built_in": True, "settings": {}}
+    return old | {
+        "layers": [dense for _ in old["activations"]],
+        "skips": [],
+        "frozen": [],
+        "rule": None,
+    }

@@ -35,12 +35,12 @@ def _cheapest(rows: int, row_work: int, width: int) -> int:
 
 def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
     """Apply a jitted row-by-row function. Several blocks' results are joined on the host."""
-    rows, arrays = len(arrays[0]), tuple(map(np.asarray, arrays))
+    rows, arrays = len(arrays[0]), jax.tree.map(np.asarray, arrays)
     if rows == size:
         return function(*arrays)
 
     def block(start: int) -> Any:
-        return function(*(padded(array[start : start + size], size) for array in arrays))
+        return function(*jax.tree.map(lambda a: padded(a[start : start + size], size), arrays))
 
     def store(start: int, part: Any) -> None:
         for whole, new in zip(jax.tree.leaves(result), jax.tree.leaves(part), strict=True):

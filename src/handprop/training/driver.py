@@ -27,10 +27,11 @@ from handprop.training.backend.threads import on_every_core
 from handprop.training.loop import Job
 from handprop.training.members import joined, member_count, seeds_for_each, select, stack
 from handprop.training.options import Options
-from handprop.training.planning import make_job, make_plan
+from handprop.training.planning import make_job, make_plan, starting_rule
 from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult
-from handprop.training.run import Run
+from handprop.training.run import Run, Start
+from handprop.training.state import trained_network
 from handprop.training.stream import Stream, StreamRun
 
 ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough to cost nothing
@@ -104,21 +105,22 @@ def _one_run(
     if stream and backend.has_other_processes:
         raise ValueError("with several processes, each passes its own rows as arrays")
     job, _ = make_job(net, xs, ys, options, backend, members=None)
-    plan = make_plan(net, job, options, backend, None if stream else job.rows.count)
-    if stream:
-        return StreamRun(stream, net, seed, options.state, job, plan, None)
-    return Run(net, seed, options.state, job, plan, axes=None)
+    start = Start(net, seed, starting_rule(options, None), options.state)
+    plan = make_plan(net, start.rule, job, options, backend, None if stream else job.rows.count)
+    return StreamRun(stream, start, job, plan, None) if stream else Run(start, job, plan, None)
 
 
 def _member_runs(nets: Network, xs: Any, ys: Any, options: Options, backend: Backend) -> list[Run]:
-    nets, state = jax.device_get((nets, options.state))
-    members, first = member_count(nets), select(nets, 0)
+    members = member_count(nets)
+    seeds, rules = seeds_for_each(options.key, members), starting_rule(options, members)
+    starts = jax.device_get(Start(nets, seeds, rules, options.state))
+    first, rule = select((starts.net, starts.rule), 0)
     job, axes = make_job(first, xs, ys, options, backend, members)
-    plan = make_plan(first, _job_of(0, job, axes), options, backend, job.rows.count)
+    plan = make_plan(first, rule, _job_of(0, job, axes), options, backend, job.rows.count)
     for_group = plan._replace(backend=backend, capacity=min(plan.capacity, GROUP_CAPACITY))
-    starts, runs = (nets, seeds_for_each(options.key, members), state), []
+    runs = []
     for group in backend.groups(members, first.parameter_count * plan.width):
-        own = *select(starts, group), _job_of(group, job, axes)
+        own = select(starts, group), _job_of(group, job, axes)
         runs.append(
             Run(*own, for_group, axes) if isinstance(group, slice) else Run(*own, plan, None)
         )
@@ -162,7 +164,7 @@ def _result(runs: Sequence[Run], keep_best: bool, is_ensemble: bool, home: Any) 
     else:
         state, history, diverged = on_default_device(runs[0].state), runs[0].history(), False
     best = state.best if keep_best and "validation_loss" in history else None
-    network = state.network if best is None else best.network
+    network = trained_network(state) if best is None else best.network
     return FitResult(network, history, state, diverged, runs[0].plan.backend.is_leader)
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -10,7 +11,7 @@ from jax.typing import ArrayLike
 
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.own_functions import Rule, backpropagation
+from handprop.interface.own_functions import Rule
 from handprop.training.driver import train
 from handprop.training.loop import Record
 from handprop.training.optimizers import Optimizer
@@ -24,7 +25,7 @@ from handprop.training.stream import Batches
 def fit(
     net: Network,
     xs: ArrayLike | Batches,
-    ys: ArrayLike | None = None,
+    ys: Any = None,
     *,
     loss: str | Loss,
     optimizer: Optimizer,
@@ -38,7 +39,7 @@ def fit(
     validation_loss: str | Loss | None = None,
     patience: int | None = None,
     keep_best: bool = True,
-    rule: Rule = backpropagation,
+    rule: Rule | None = None,
     transform: Transform | None = None,
     record: Record | None = None,
     callback: Callable[[FitResult], bool | None] | None = None,
@@ -50,6 +51,9 @@ def fit(
     Args:
         xs, ys: the rows. Or, with no `ys`, an iterable of (xs, ys) batches or a function that
             returns one for each epoch. Those are taken in the order they come.
+        loss: the name of a built-in loss, or a `Loss`. With a `Loss`, `ys` may be a pytree.
+        optimizer: `sgd`, `adam`, one of optax's, or any object with `init` and `update`.
+        epochs: how many times to go through the rows.
         batch_size: 32 by default, or for an iterable the size of its first batch.
         key: the randomness for shuffling and dropout. Without either, no key is needed.
         weights: how much each row counts, relative to the rest. Rows of weight 0 are skipped.
@@ -58,9 +62,11 @@ def fit(
         validation_loss: what to score those rows with, if not `loss`.
         patience: stop after this many epochs without a new lowest validation loss.
         keep_best: with validation, return the weights of the best epoch rather than the last.
-        rule: how a delta travels to the layer below.
+        rule: how a delta travels to the layer below. By default it is the rule of `state`, or
+            else backpropagation. If it has a method `learn`, that is called after every step.
         transform: a pure function applied to each batch of `xs` on its way into the network.
         record: a pure function from the network to a dict of arrays, added to each epoch's history.
+            It gets the rule too, if it has a parameter named `rule`.
         callback: shown the result so far, about five times a second and at the end. If it returns
             True, training stops.
         state: continue from an earlier result's state for `epochs` more. It brings its own weights
@@ -77,7 +83,7 @@ def fit(
 def fit_ensemble(
     nets: Network | Sequence[Network],
     xs: ArrayLike,
-    ys: ArrayLike,
+    ys: Any,
     *,
     loss: str | Loss,
     optimizer: Optimizer | list[Optimizer],
@@ -91,7 +97,7 @@ def fit_ensemble(
     validation_loss: str | Loss | None = None,
     patience: int | None = None,
     keep_best: bool = True,
-    rule: Rule | list[Rule] = backpropagation,
+    rule: Rule | list[Rule] | None = None,
     transform: Transform | None = None,
     record: Record | None = None,
     callback: Callable[[FitResult], bool | None] | None = None,

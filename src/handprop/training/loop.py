@@ -9,19 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from handprop.core.backprop import SendDown
 from handprop.core.batch import batch_forward, batch_losses
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.interface.asking import call_with_offers
 from handprop.interface.batches import checked_inputs
+from handprop.interface.own_functions import backpropagation
 from handprop.training.backend import Backend
 from handprop.training.optimizers import Optimizer
 from handprop.training.randomness import shuffled
 from handprop.training.rows import Rows, Transform
-from handprop.training.state import Best, TrainState
-from handprop.training.step import step
+from handprop.training.state import Best, TrainState, trained_network
+from handprop.training.step import Batch, step
 
-Record = Callable[[Network], dict[str, Any]]
+Record = Callable[..., dict[str, Any]]
 
 
 class Job(NamedTuple):
@@ -33,7 +34,6 @@ class Job(NamedTuple):
     patience: Any
     optimizer: Optimizer
     dropout: Any
-    rule: SendDown | None
     transform: Transform | None
     record: Record | None
 
@@ -77,18 +77,23 @@ def run_epochs(state: TrainState, job: Job, epochs: Array, plan: Plan) -> Round:
 
     blank = jax.tree.map(
         lambda entry: jnp.zeros((plan.capacity, *entry.shape), entry.dtype),
-        history_entry(state.network, job),
+        history_entry(state.network, state.rule, job),
     )
     return lax.while_loop(is_unfinished, epoch, Round(state, jnp.int32(0), jnp.bool(False), blank))
 
 
-def history_entry(net: Network, job: Job) -> dict[str, Any]:
+def recorded(record: Record | None, net: Network, rule: Any) -> Any:
+    offers = {"rule": lambda: backpropagation if rule is None else rule}
+    return {} if record is None else call_with_offers(record, (net,), offers)
+
+
+def history_entry(net: Network, rule: Any, job: Job) -> dict[str, Any]:
     """The shapes and dtypes that each epoch adds to the history."""
     names = ["loss"] if job.validation is None else ["loss", "validation_loss"]
-    recorded = jax.eval_shape(lambda f, net: f(net), job.record, net) if job.record else {}
-    if not isinstance(recorded, dict) or recorded.keys() & names:
+    more = jax.eval_shape(recorded, job.record, net, rule) if job.record else {}
+    if not isinstance(more, dict) or more.keys() & names:
         raise ValueError(f"record must return a dict of arrays, with names other than {names}")
-    return dict.fromkeys(names, jax.ShapeDtypeStruct((), sum_dtype(net))) | recorded
+    return dict.fromkeys(names, jax.ShapeDtypeStruct((), sum_dtype(net))) | more
 
 
 def sum_dtype(net: Network) -> jnp.dtype:
@@ -114,10 +119,11 @@ def finish_epoch(
 ) -> tuple[TrainState, dict[str, Any]]:
     """Count the epoch, validate, and make its entry for the history."""
     state = state._replace(epoch=state.epoch + 1)
-    entry = {"loss": loss, **(job.record(state.network) if job.record else {})}
+    net = trained_network(state)
+    entry = {"loss": loss, **recorded(job.record, net, state.rule)}
     if job.validation is not None:
-        entry["validation_loss"] = validation_loss(state.network, job, plan)
-        state = _keep_best(state, entry["validation_loss"])
+        entry["validation_loss"] = validation_loss(net, job, plan)
+        state = _keep_best(state, net, entry["validation_loss"])
     return state, entry
 
 
@@ -128,16 +134,13 @@ def _run_steps(
         state, losses = carry
         positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
         xs, ys, weights = _batch(state.network, job.rows, positions, job, plan)
-        share: Any = 1.0
-        if plan.width > 1:  # the last batch may be short, and its spare places hold weight 0
-            rows = jnp.minimum(size, job.rows.count - i * size)
-            weights = jnp.where(
-                jnp.arange(plan.width) < rows, weights * (plan.width / rows.astype(float)), 0
-            )
-            share = rows.astype(float) / size.astype(float)
-        state, value = step(
-            state, xs, ys, weights, share, plan.loss, job.optimizer, job.dropout, job.rule
-        )
+        if plan.width == 1:
+            batch = Batch(xs, ys, weights, 1.0, 1.0)
+        else:  # the last batch may be short, and its spare places get weight 0
+            rows, full = jnp.minimum(size, job.rows.count - i * size), size.astype(float)
+            weights = jnp.where(jnp.arange(plan.width) < rows, weights, 0)
+            batch = Batch(xs, ys, weights, full, rows.astype(float) / full)
+        state, value = step(state, batch, plan.loss, job.optimizer, job.dropout)
         value = value.astype(losses.dtype)
         return state, lax.dynamic_update_index_in_dim(
             losses, value, i, 0, allow_negative_indices=False
@@ -185,10 +188,10 @@ def rescored(state: TrainState, job: Job, plan: Plan) -> TrainState:
     )
 
 
-def _keep_best(state: TrainState, loss: Array) -> TrainState:
+def _keep_best(state: TrainState, net: Network, loss: Array) -> TrainState:
     best = state.best
     assert best is not None
-    better = Best(state.network, loss, state.epoch, jnp.int32(0))
+    better = Best(net, loss, state.epoch, jnp.int32(0))
     same = best._replace(waited=best.waited + 1)
     # Until some loss is finite, the latest weights count as the best.
     is_better = (loss < best.loss) | ~jnp.isfinite(best.loss)

@@ -10,7 +10,7 @@ from jax import Array
 
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.batches import checked_weights
+from handprop.interface.batches import as_targets, checked_weights
 from handprop.interface.checks import as_numbers, is_key
 from handprop.training.backend import Backend
 from handprop.training.backend.devices import committed_to
@@ -87,7 +87,7 @@ def rows_for_each(
     if row_axis is None:
         rows = prepare(net, loss, transform, backend, (xs, ys))
     else:
-        own = zip(_own_parts(xs, members), _own_parts(ys, members), strict=True)
+        own = _own_parts((xs, as_targets(ys, loss)), members)
         rows = stack([prepare(net, loss, transform, backend, pair) for pair in own])
     axes = Rows(row_axis, row_axis, row_axis)
 
@@ -101,13 +101,14 @@ def rows_for_each(
         if axis is None:
             chosen = jax.device_put(choose(weights))
         else:
-            chosen = stack([choose(each) for each in _own_parts(weights, members)])
+            chosen = stack([choose(each) for each in _own_parts(np.asarray(weights), members)])
         rows, axes = Rows(rows.xs, rows.ys, *chosen), Rows(row_axis, row_axis, axis, axis, axis)
     backend.expect_same(rows, "rows, as each member needs them all")
     return rows, axes
 
 
-def _own_parts(array: Any, members: int) -> list[Any]:
-    if len(array) != members:
-        raise ValueError(f"data of shape {np.shape(array)} must lead with the {members} members")
-    return list(np.asarray(array))
+def _own_parts(tree: Any, members: int) -> list[Any]:
+    for array in jax.tree.leaves(tree):
+        if array.shape[:1] != (members,):
+            raise ValueError(f"data of shape {array.shape} must lead with the {members} members")
+    return [select(tree, member) for member in range(members)]

@@ -5,14 +5,14 @@ Each is a pytree with its settings as leaves: a new rate compiles nothing, and a
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import wraps
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from handprop.interface.checks import as_pytree, as_setting
+from handprop.interface.checks import as_pytree, as_setting, widened
 from handprop.training.schedules import Schedule
 
 Rate = float | Array | Schedule
@@ -51,9 +51,8 @@ class Sgd:
     def update(self, grads: Any, state: SgdState, params: Any = None) -> tuple[Any, SgdState]:
         direction, velocity, mu = grads, None, self.momentum
         if mu is not None:
-            direction = velocity = _each(
-                lambda v, g: mu * v + g, state.velocity, grads
-            )  # v ← μv + g
+            velocity = _each(lambda v, g: mu * v + g, state.velocity, grads)  # v ← μv + g
+            direction = velocity
             if self.nesterov:
                 direction = _each(lambda v, g: mu * v + g, velocity, grads)  # look one step ahead
         updates = _descend(self, direction, params, state.step)
@@ -70,12 +69,10 @@ class Adam:
     weight_decay: Any
 
     def init(self, params: Any) -> AdamState:
-        if any(array.dtype == jnp.float16 for array in jax.tree.leaves(params)):
-            raise TypeError("Adam's squared gradients vanish in float16: use bfloat16 or float32")
         return AdamState(jnp.int32(0), _zeros(params), _zeros(params))
 
     def update(self, grads: Any, state: AdamState, params: Any = None) -> tuple[Any, AdamState]:
-        b1, b2, count = self.b1, self.b2, _next(state.step)
+        b1, b2, count, grads = self.b1, self.b2, _next(state.step), widened(grads)
         mean = _each(lambda m, g: b1 * m + (1 - b1) * g, state.mean, grads)  # m ← β₁m + (1 − β₁)g
         square = _each(lambda v, g: b2 * v + (1 - b2) * g * g, state.square, grads)  # and v, of g²
         # Both averages start at zero. Dividing by 1 − βᵗ undoes that pull.
@@ -103,7 +100,11 @@ def sgd(
     nesterov: bool = False,
     weight_decay: float | None = None,
 ) -> Sgd:
-    """Gradient descent. The rate is a number, or a function of the step."""
+    """Gradient descent, as an optimizer for `fit`. The rate is a number or a function of the step.
+
+    With `momentum` μ it follows a velocity v ← μ v + g, and with `nesterov` it looks a step ahead.
+    `weight_decay` λ also takes the rate × λ θ from every parameter θ.
+    """
     return Sgd(
         _rate(learning_rate),
         None if momentum is None else as_setting(momentum, "momentum", below=1),
@@ -120,7 +121,11 @@ def adam(
     *,
     weight_decay: float | None = None,
 ) -> Adam:
-    """Adam (Kingma and Ba, 2015). The rate is a number, or a function of the step."""
+    """Adam (Kingma and Ba, 2015), for `fit`. The rate is a number or a function of the step.
+
+    `b1` and `b2` are how slowly the averages of the gradient and of its square forget, and `eps`
+    keeps their ratio finite. `weight_decay` λ also takes the rate × λ θ from every parameter θ.
+    """
     return Adam(
         _rate(learning_rate),
         as_setting(b1, "b1", below=1),
@@ -145,7 +150,8 @@ def _each(function: Callable[..., Array], *trees: Any) -> Any:
 
 
 def _zeros(params: Any) -> Any:
-    return jax.tree.map(jnp.zeros_like, params)
+    """In float32 at least: an average in 16 bits rounds each small change away."""
+    return widened(jax.tree.map(jnp.zeros_like, params))
 
 
 def _next(count: Array) -> Array:
@@ -166,6 +172,10 @@ def as_optimizer(optimizer: Any) -> Optimizer:
             f" do, but got {optimizer!r}"
         )
     if jax.tree_util.all_leaves([optimizer]):
-        # Such an object can change unseen between calls, so fresh partials make jit trace it anew.
-        optimizer = _Functions(partial(optimizer.init), partial(optimizer.update))
+        # Such an object can change unseen between calls, so new functions make jit trace it anew.
+        optimizer = _Functions(_anew(optimizer.init), _anew(optimizer.update))
     return as_pytree(optimizer)
+
+
+def _anew(method: Callable[..., Any]) -> Callable[..., Any]:
+    return wraps(method)(lambda *args, **kwargs: method(*args, **kwargs))

@@ -11,15 +11,16 @@ from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.checks import as_pytree, as_setting
 from handprop.interface.losses import loss_for
-from handprop.interface.own_functions import as_rule
+from handprop.interface.own_functions import CheckedRule, rule_as_pytree
 from handprop.interface.tracing import fingerprint, loss_fingerprint, network_fingerprint
 from handprop.training.backend import Backend, fastest_for
 from handprop.training.backend.padding import round_up
-from handprop.training.loop import Job, Plan, history_entry
+from handprop.training.loop import Job, Plan, history_entry, recorded
 from handprop.training.members import for_each, rows_for_each, stack
 from handprop.training.optimizers import Adam, Sgd, as_optimizer
 from handprop.training.options import Options
 from handprop.training.rows import prepare
+from handprop.training.state import continued, rule_of
 
 NEVER = 2**31 - 1
 MOST_EPOCHS = 4096  # per call of the compiled loop
@@ -55,15 +56,23 @@ def make_job(
         patience=np.int32(min(options.patience or NEVER, NEVER)),
         optimizer=optimizer,
         dropout=dropout,
-        rule=_one_or_each(options.rule, as_rule, members, "rules"),
         transform=as_pytree(options.transform),
         record=as_pytree(options.record),
     )
     if members is None:
         return job, None
     axes: Any = dict.fromkeys(Job._fields) | {"rows": row_axes, "validation": validation_axes}
-    axes |= {"optimizer": 0, "dropout": 0, "rule": 0 if isinstance(options.rule, list) else None}
+    axes |= {"optimizer": 0, "dropout": 0}
     return job, Job(**axes)
+
+
+def starting_rule(options: Options, members: int | None) -> Any:
+    """The rule as a pytree, with a member axis in an ensemble. None is the chain rule."""
+    if options.rule is None:
+        return rule_as_pytree(rule_of(options.state))
+    is_shared = members is not None and not isinstance(options.rule, list)
+    given = [options.rule] * (members or 0) if is_shared else options.rule
+    return continued(_one_or_each(given, rule_as_pytree, members, "rules"), options.state)
 
 
 def _settings_of(optimizer: Any) -> Any:
@@ -83,13 +92,15 @@ def _losses(net: Network, options: Options) -> tuple[Loss, Loss]:
     return loss_for(output, options.loss), loss_for(output, other or options.loss)
 
 
-def make_plan(net: Network, job: Job, options: Options, backend: Backend, counts: Any) -> Plan:
+def make_plan(
+    net: Network, rule: Any, job: Job, options: Options, backend: Backend, counts: Any
+) -> Plan:
     """A plan for one network and its job, or for ensemble members like them.
 
     `counts` has each member's number of rows. For a stream of batches it is None.
     """
     loss, validation_loss = _losses(net, options)
-    code, width = _fingerprint(net, job, loss, validation_loss), int(job.batch_size)
+    code, width = _fingerprint(net, rule, job, loss, validation_loss), int(job.batch_size)
     steps, capacity = None, 1
     if counts is not None:
         counts = np.ravel(np.asarray(counts))
@@ -98,7 +109,7 @@ def make_plan(net: Network, job: Job, options: Options, backend: Backend, counts
         if len(step_counts) == 1 and not backend.is_one_cpu:
             steps = int(step_counts.pop())
         width = min(width, round_up(int(counts.max()), per_doubling=4))
-        entries = jax.tree.leaves(history_entry(net, job))
+        entries = jax.tree.leaves(history_entry(net, rule, job))
         entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
         capacity = min(MOST_EPOCHS, max(1, MOST_HISTORY_BYTES // entry_bytes))
     return Plan(
@@ -121,19 +132,19 @@ def _validation_width(job: Job, backend: Backend) -> int:
     return 256 if rows <= 1024 or backend.is_one_cpu else 4096
 
 
-def _fingerprint(net: Network, job: Job, loss: Loss, validation_loss: Loss) -> str:
+def _fingerprint(net: Network, rule: Any, job: Job, loss: Loss, validation_loss: Loss) -> str:
     def send_down(rule: Any, net: Network, x: Any) -> Any:
         trace = forward(net, x)
-        return backward(net, trace, trace.output, rule)
+        return backward(net, trace, trace.output, CheckedRule(rule))
 
     parts = [network_fingerprint(net), loss_fingerprint(net, loss, job.rows.ys)]
     if job.validation is not None:
         parts.append(loss_fingerprint(net, validation_loss, job.validation.ys))
-    if job.rule:
+    if rule is not None:
         x = jax.ShapeDtypeStruct(net.sizes[:1], net.dtype)
-        parts.append(fingerprint("the rule", send_down, job.rule, net, x))
+        parts.append(fingerprint("the rule", send_down, rule, net, x))
     if job.record:
-        parts.append(fingerprint("record", job.record, net))
+        parts.append(fingerprint("record", recorded, job.record, net, rule))
     if job.transform:
         xs = jax.ShapeDtypeStruct((2, *job.rows.xs.shape[1:]), job.rows.xs.dtype)
         parts.append(fingerprint("transform", job.transform, xs))

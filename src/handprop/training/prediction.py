@@ -14,8 +14,9 @@ from handprop.core.batch import batch_forward, batch_losses
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface import losses
-from handprop.interface.batches import checked_batch, checked_inputs
+from handprop.interface.batches import checked_batch, checked_inputs, is_one_array
 from handprop.interface.checks import is_traced
+from handprop.interface.networks import without_output_activation
 from handprop.training.backend.devices import beside, is_on_host
 from handprop.training.blocks import block_size, in_blocks
 
@@ -25,17 +26,21 @@ class Scores(NamedTuple):
     accuracy: Array | None  # None unless the outputs are class probabilities
 
 
-def predict(net: Network, xs: ArrayLike) -> Array:
-    """The outputs for rows of inputs: [batch, in] → [batch, out]."""
-    outputs = _over_rows(_outputs, net, checked_inputs(net, xs))
+def predict(net: Network, xs: ArrayLike, *, logits: bool = False) -> Array:
+    """The network's outputs for the rows `xs`: [batch, in] → [batch, out].
+
+    With `logits`, the result is the last layer's z, before its activation.
+    """
+    rows = checked_inputs(net, xs)
+    outputs = _over_rows(_outputs, without_output_activation(net) if logits else net, rows)
     if isinstance(outputs, jax.Array):
         return outputs
     with beside(net):
         return jax.device_put(outputs)
 
 
-def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) -> Scores:
-    """The mean loss and, where the outputs are class probabilities, the accuracy.
+def evaluate(net: Network, xs: ArrayLike, ys: Any, *, loss: str | Loss) -> Scores:
+    """The mean `.loss` over the rows and, for class probabilities, the `.accuracy`.
 
     With one class per row, the largest output is the answer. With one output, or several labels
     per row, each output answers yes above one half.
@@ -46,9 +51,10 @@ def evaluate(net: Network, xs: ArrayLike, ys: ArrayLike, *, loss: str | Loss) ->
     if xp is np:
         values, marks = jax.device_get((values, marks))
     mean = partial(xp.mean, dtype=xp.promote_types(values.dtype, np.float32))
-    is_soft = not is_traced(targets) and np.any(np.asarray(targets, float) % 1)
+    may_be_regression = loss == losses.squared_error and not is_traced(targets)
+    is_regression = may_be_regression and np.any(np.asarray(targets, float) % 1)
     accuracy = None
-    if marks is not None and not (is_soft and loss == losses.squared_error):  # not a regression
+    if marks is not None and not is_regression:
         is_one_class, top_is_right, labels_right = marks
         accuracy = xp.where(is_one_class.all(), mean(top_is_right), mean(labels_right))
     with beside(net):
@@ -67,6 +73,8 @@ def _row_scores(net: Network, xs: Array, ys: Array, loss: Loss) -> tuple[Array, 
     output, classes = net.layers[-1].activation.name, outputs.shape[1]
     is_exclusive = output == "softmax" or loss == losses.cross_entropy
     if not (is_exclusive or output == "sigmoid" or loss == losses.binary_cross_entropy):
+        return values, None
+    if not is_one_array(ys):
         return values, None
     if ys.ndim == 1 and classes > 1:
         ys = ys.astype(int)[:, None] == jnp.arange(classes)[None]

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from handprop.interface.checks import expect_key
 
-SHUFFLE, DROPOUT = 1, 2
+SHUFFLE, DROPOUT, OPTIMIZER, RULE = 1, 2, 3, 4
 ROUNDS = 16
 
 
@@ -37,6 +37,8 @@ def _bits(stream: Array, counter: ArrayLike) -> Array:
 
 
 def _stream(seed: Array, *counters: ArrayLike) -> Array:
+    if seed is None:
+        raise ValueError("dropout, or an optimizer or rule that asks for a key, needs key=")
     stream = jnp.uint32(0)
     for word in (*seed, *counters):
         stream = _bits(stream, word)
@@ -61,6 +63,12 @@ def shuffled(seed: Array, epoch: Array, count: Array, length: int) -> Array:
 
     start = jnp.minimum(jnp.arange(length, dtype=jnp.uint32), n - 1)
     return lax.fori_loop(0, ROUNDS, swap_or_not, start, unroll=2).astype(jnp.int32)
+
+
+def step_key(seed: Array, step: Array, use: int) -> Array:
+    """A JAX key of its own for each step of each run."""
+    run = jnp.stack([_stream(seed, use, half) for half in range(2)])
+    return jax.random.fold_in(jax.random.wrap_key_data(run, impl="threefry2x32"), step)
 
 
 def dropout_mask(

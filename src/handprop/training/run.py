@@ -1,7 +1,7 @@
 """One network, or one vmapped group of them, between calls of the compiled loop."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,14 +12,19 @@ from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_d
 from handprop.training.state import Best, TrainState, first_state, restored
 
 
+class Start(NamedTuple):
+    net: Network
+    seed: Any
+    rule: Any
+    earlier: TrainState | None  # to continue from
+
+
 class Run:
     """For a group, `axes` is shaped like the job, with 0 at each part that has a member axis."""
 
-    def __init__(
-        self, net: Network, seed: Any, state: TrainState | None, job: Job, plan: Plan, axes: Any
-    ) -> None:
+    def __init__(self, start: Start, job: Job, plan: Plan, axes: Any) -> None:
         self.job, self.plan, self.axes = plan.backend.put(job), plan, axes
-        self.state = self._starting_state(net, seed, state)
+        self.state = self._starting_state(start)
         members = np.shape(self.state.epoch)
         self.epochs = np.zeros(members, int)
         self.diverged, self.stopped = np.zeros(members, bool), np.zeros(members, bool)
@@ -30,14 +35,15 @@ class Run:
             what = "loss, optimizer and other settings"
             plan.backend.expect_same((settings, self.lowered().as_text()), what)
 
-    def _starting_state(self, net: Network, seed: Any, earlier: TrainState | None) -> TrainState:
+    def _starting_state(self, start: Start) -> TrainState:
         job, axes, backend = self.job, self.axes, self.plan.backend.plain
-        start = backend.put((net, job.optimizer, seed))
-        state = compiled(backend, first_state, start, axes and (0, 0, 0))(*start)
+        net, seed, rule, earlier = start
+        args = backend.put((net, job.optimizer, seed, rule))
+        state = compiled(backend, first_state, args, axes and (0, 0, 0, 0))(*args)
         if earlier is not None:
             memory = restored(earlier.optimizer_state, state.optimizer_state)
             seed = seed if earlier.seed is None else earlier.seed
-            state = earlier._replace(optimizer_state=memory, seed=seed)
+            state = earlier._replace(optimizer_state=memory, seed=seed, rule=state.rule)
         has_best = state.best is not None
         if job.validation is not None and not has_best:
             zero: Any = np.zeros(np.shape(state.epoch), np.int32)

@@ -60,20 +60,21 @@ class StreamRun(Run):
         """The epoch's items, joined while that leaves every batch as it was. Counts them too."""
         job, plan, bundle, count = self.job, self.plan, None, 0
         for number, item in enumerate(self.stream.epoch(), 1):
-            pair = checked_pair(self.state.network, *item, plan.loss, job.transform)
-            size = len(pair[0])
-            if bundle and (count % plan.width or not _has_room(bundle, count, pair)):
-                yield number - 1, Rows(bundle[0], bundle[1], np.int32(count))
+            checked = checked_pair(self.state.network, *item, plan.loss, job.transform)
+            arrays, structure = jax.tree.flatten(checked)
+            size = len(arrays[0])
+            if bundle and (count % plan.width or not _has_room(bundle, count, arrays)):
+                yield number - 1, _as_rows(structure, bundle, count)
                 bundle = None
             if bundle is None:
-                steps = min(BUNDLE_STEPS, BUNDLE_BYTES * size // pair[0].nbytes // plan.width)
+                steps = min(BUNDLE_STEPS, BUNDLE_BYTES * size // arrays[0].nbytes // plan.width)
                 room = plan.width * round_up(max(steps, -(-size // plan.width)))
-                bundle, count = [with_room(np.asarray(array)[:0], room) for array in pair], 0
-            for whole, array in zip(bundle, pair, strict=True):
+                bundle, count = [with_room(np.asarray(array)[:0], room) for array in arrays], 0
+            for whole, array in zip(bundle, arrays, strict=True):
                 whole[count : count + size] = array  # a copy, as a reader may reuse its buffers
             count += size
         assert bundle is not None
-        yield number, Rows(bundle[0], bundle[1], np.int32(count))
+        yield number, _as_rows(structure, bundle, count)
 
     def _run_epochs(self, epochs: np.ndarray) -> Round:
         state, job = self.state, self.job
@@ -96,10 +97,15 @@ class StreamRun(Run):
         return Round(state, np.int32(1), ~np.isfinite(mean), history)  # type: ignore[arg-type]
 
 
-def _has_room(bundle: list[Any], count: int, pair: tuple[Any, Any]) -> bool:
+def _as_rows(structure: Any, arrays: list[Any], count: int) -> Rows:
+    xs, ys = jax.tree.unflatten(structure, arrays)
+    return Rows(xs, ys, np.int32(count))
+
+
+def _has_room(bundle: list[Any], count: int, arrays: list[Any]) -> bool:
     return all(
         count + len(array) <= len(whole)
         and array.shape[1:] == whole.shape[1:]
         and jax.dtypes.canonicalize_dtype(array.dtype) == whole.dtype
-        for whole, array in zip(bundle, pair, strict=True)
+        for whole, array in zip(bundle, arrays, strict=True)
     )

@@ -9,7 +9,6 @@ import numpy as np
 from handprop.core.activations import is_elementwise
 from handprop.core.backprop import Signals, Trace
 from handprop.core.network import Network
-from handprop.interface.own_functions import backpropagation
 
 MOST_TERMS = 3
 
@@ -28,6 +27,8 @@ class Arithmetic:
     signals: Signals
     grads: Network
     updated: Network
+    sent: list[np.ndarray]  # by each layer to the one below
+    is_chain_rule: bool
     target: np.ndarray  # as a vector, where the loss has one
     d_output: np.ndarray | None  # None if the loss is computed from z
     rate: float
@@ -68,16 +69,15 @@ class Arithmetic:
         """∂L/∂a for a layer, or ∂L/∂x for the input when i is −1."""
         if i == len(self.net.layers) - 1:
             return self.d_output
-        deltas = self.signals.deltas
-        return np.asarray(
-            backpropagation(i + 1, self.net.layers[i + 1].weight, deltas[i + 1], deltas[-1])
-        )
+        return self.sent[i + 1]
 
     def from_above(self, i: int, j: int) -> str:
         """How unit j of layer i, or input j when i is −1, gathers the deltas above it."""
         weights, deltas = np.asarray(self.net.layers[i + 1].weight), self.signals.deltas[i + 1]
         name, d_a = f"∂L/∂{'x' if i < 0 else 'a'}[{j}]", self.d_a(i)
         assert d_a is not None
+        if not self.is_chain_rule:
+            return f"In place of {name}, the rule sends {self.number(d_a[j])}"
         return (
             f"{name} = {self._products(weights[:, j], np.asarray(deltas))} = {self.number(d_a[j])}"
         )

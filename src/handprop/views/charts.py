@@ -75,7 +75,7 @@ def curves(axes: Axes, subject: Subject, key: str, title: str) -> None:
             color=COLOURS[0],
             linewidth=1.2,
             alpha=0.75,
-            marker="." * (len(shown) == 1),
+            marker="." if len(shown) == 1 else "",
         )
         if kept is not None and kept in epochs:
             label = None if number else "the epoch that was kept"

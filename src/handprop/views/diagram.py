@@ -59,7 +59,7 @@ def _edge(
     detail = [f"Layer {i}, from input {k} to unit {j}"]
     detail += [write(i, j, k) for write in (sums.product, sums.gradient, sums.update)]
     return (
-        f'<g class="edge{" negative" * (weight < 0)}" data-layer="{i}" {_detail(detail)}>'
+        f'<g class="edge{" negative" if weight < 0 else ""}" data-layer="{i}" {_detail(detail)}>'
         f'<line class="reach" {line}/>'
         f'<line {line} stroke-width="{0.5 + 2.3 * abs(weight) / scale:.2f}"/></g>'
     )

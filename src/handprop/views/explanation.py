@@ -12,12 +12,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from handprop.core.backprop import backprop, forward, gradients, loss_value
+from handprop.core.backprop import SendDown, backprop, forward, gradients, loss_value
+from handprop.core.layers.dense import Dense
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.batches import checked_batch
 from handprop.interface.checks import as_setting, expect_count
 from handprop.interface.losses import cross_entropy
+from handprop.interface.networks import expect_network
+from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.storage.container import StrPath
 from handprop.views.arithmetic import Arithmetic
 from handprop.views.diagram import diagram
@@ -49,7 +52,7 @@ class Explanation:
                 break_on_hyphens=False,
             )
 
-        blocks = [textwrap.fill(plain(self.caption), WIDTH)] * bool(self.caption)
+        blocks = [textwrap.fill(plain(self.caption), WIDTH)] if self.caption else []
         for number, step in enumerate(self.steps, 1):
             head = [
                 f"{number}. {step.title}",
@@ -100,6 +103,7 @@ def explain(
     names: Sequence[str] | None = None,
     digits: int | None = None,
     caption: str = "",
+    rule: Rule = backpropagation,
 ) -> Explanation:
     """Walk one sample through the forward pass, the loss, the backward pass and one update.
 
@@ -109,20 +113,37 @@ def explain(
             with the largest gradient.
         names: of the inputs.
         digits: how many to show: 4 by default, and 9 for a float64 network.
+        rule: the learning rule whose deltas and update to show.
+
+    Raises:
+        TypeError: unless the network is a plain dense one.
     """
-    with jax.enable_x64(
-        getattr(net, "layers", None) is not None and net.layers[0].weight.dtype == np.float64
-    ):
+    _expect_plain(net)
+    with jax.enable_x64(net.layers[0].weight.dtype == np.float64):
         xs, ys, loss = checked_batch(net, np.asarray(x)[None], np.asarray(y)[None], loss)
         rate, digits = (
             as_setting(rate, "the rate"),
             (9 if net.dtype == np.float64 else 4) if digits is None else digits,
         )
         expect_count(digits, "digits")
-        before, after, *parts, d_output = jax.device_get(_one_update(net, xs[0], ys[0], rate, loss))
+        before, after, trace, signals, grads, updated, sent, d_output = jax.device_get(
+            _one_update(net, xs[0], ys[0], rate, loss, as_rule(rule))
+        )
     is_index = loss == cross_entropy and ys.ndim == 1
     target = np.arange(net.sizes[-1]) == ys[0] if is_index else np.ravel(ys[0])
-    numbers = Arithmetic(jax.device_get(net), *parts, target.astype(float), d_output, rate, digits)  # type: ignore[call-arg]
+    numbers = Arithmetic(
+        net=jax.device_get(net),
+        trace=trace,
+        signals=signals,
+        grads=grads,
+        updated=updated,
+        sent=sent,
+        is_chain_rule=rule is backpropagation,
+        target=target.astype(float),
+        d_output=d_output,
+        rate=rate,
+        digits=digits,
+    )
     labels = [f"x[{k}]" for k in range(net.sizes[0])] if names is None else list(map(str, names))
     if len(labels) != net.sizes[0]:
         raise ValueError(f"the network has {net.sizes[0]} inputs, but got {len(labels)} names")
@@ -136,14 +157,39 @@ def explain(
     )
 
 
+def _expect_plain(net: Network) -> None:
+    expect_network(net)
+    for i, layer in enumerate(net.layers):
+        faults = {
+            f"is a {layer.kind}": type(layer) is not Dense,
+            "has no bias": getattr(layer, "bias", None) is None,
+            "has a multiplier": getattr(layer, "multiplier", 1) != 1,
+            "begins a residual block": any(start == i for start, _ in net.skips),
+            "is frozen": i in net.frozen,
+        }
+        for fault in (fault for fault, applies in faults.items() if applies):
+            raise TypeError(
+                f"explain shows the arithmetic of z = W x + b, but layer {i} {fault}. hp.backprop"
+                " gives the trace and the deltas of any network"
+            )
+
+
 @partial(jax.jit, static_argnames="loss")
-def _one_update(net: Network, x: Array, y: Array, rate: Array, loss: Loss) -> tuple[Any, ...]:
-    value, trace, signals = backprop(net, x, y, loss)
+def _one_update(
+    net: Network, x: Array, y: Array, rate: Array, loss: Loss, rule: SendDown | None
+) -> tuple[Any, ...]:
+    value, trace, signals = backprop(net, x, y, loss, rule=rule)
+    deltas, sent = signals.deltas, []
+    for i, (layer, step) in enumerate(zip(net.layers, trace.layers, strict=True)):
+        if rule is None:
+            sent.append(layer.backward(step.input, deltas[i]))
+        else:
+            sent.append(rule(i, layer, deltas[i], deltas[-1], trace))
     grads = gradients(net, trace, signals.deltas)
     updated = jax.tree.map(lambda theta, grad: theta - rate * grad, net, grads)
     is_from_z = loss.after(net.layers[-1].activation)
     d_output = None if is_from_z else loss.derivative(trace.output, y)
-    return value, _loss_of(updated, x, y, loss), trace, signals, grads, updated, d_output
+    return value, _loss_of(updated, x, y, loss), trace, signals, grads, updated, sent, d_output
 
 
 @partial(jax.jit, static_argnames="loss")

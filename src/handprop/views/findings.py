@@ -6,6 +6,7 @@ import numpy as np
 
 from handprop.interface.networks import RECTIFIERS
 from handprop.research.insights import Subject
+from handprop.research.per_example import learning_layers
 from handprop.tables.score.scores import suggests_overfitting
 
 FEWEST_EPOCHS = 4  # to read a curve
@@ -21,16 +22,18 @@ def findings(subject: Subject, flat: list[Any], scores: dict[str, Any]) -> list[
     history = subject.histories[0]
     found = {
         "too high a rate": _rate(history["loss"]),
-        "vanishing gradients": _vanishing(history.get("gradient_size", [])),
+        "vanishing gradients": _vanishing(history.get("gradient_size", []), subject),
         "idle units": _idle(subject, flat),
         "overfitting": _overfitting(history, subject.kept[0], scores),
     }
     fine = ", ".join(name for name, sentence in found.items() if sentence == "")
     unknown = ", ".join(name for name, sentence in found.items() if sentence is None)
-    summary = [f"No sign of: {fine}."] * bool(fine) + [f"This run cannot show: {unknown}."] * bool(
-        unknown
-    )
-    return [*filter(None, found.values()), *summary]
+    sentences = list(filter(None, found.values()))
+    if fine:
+        sentences.append(f"No sign of: {fine}.")
+    if unknown:
+        sentences.append(f"This run cannot show: {unknown}.")
+    return sentences
 
 
 def _rate(losses: np.ndarray) -> Finding:
@@ -43,11 +46,14 @@ def _rate(losses: np.ndarray) -> Finding:
     return ""
 
 
-def _vanishing(sizes: Any) -> Finding:
-    if len(sizes) == 0:
+def _vanishing(sizes: Any, subject: Subject) -> Finding:
+    learning = [i for i, _ in learning_layers(subject.net)]
+    if len(sizes) == 0 or not learning:
         return None
-    ratio = np.median((sizes[:, 0] + 1e-30) / (sizes[:, -1] + 1e-30))
-    return bool(ratio < 0.01) * (
+    ratio = np.median((sizes[:, learning[0]] + 1e-30) / (sizes[:, learning[-1]] + 1e-30))
+    if ratio >= 0.01:
+        return ""
+    return (
         f"The gradients vanish: the first layer's is {ratio:.1g} of the last layer's, so it hardly"
         " learns. Try relu or gelu, or fewer layers."
     )
@@ -60,7 +66,7 @@ def _idle(subject: Subject, flat: list[Any]) -> Finding:
         if share is not None and share > 0.5
     ]
     advice = ", and pass almost no gradient. Try a lower rate, or inputs nearer to unit scale."
-    return ", ".join(layers) + advice * bool(layers)
+    return ", ".join(layers) + advice if layers else ""
 
 
 def _overfitting(history: dict[str, Any], kept: int | None, scores: dict[str, Any]) -> Finding:

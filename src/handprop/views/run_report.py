@@ -110,8 +110,11 @@ def _confusion(scored: Scored, classes: list[str]) -> str:
             for i in shown
         )
         lines.append(f'<th title="{_text(classes[index])}">{name}</th>{"".join(cells)}')
-    cut = f" These are the {len(shown)} classes with most mistakes." * (len(shown) < len(classes))
-    cut += " Rows with an unknown label are not shown." * bool(np.any(truth < 0))
+    cut = ""
+    if len(shown) < len(classes):
+        cut += f" These are the {len(shown)} classes with most mistakes."
+    if np.any(truth < 0):
+        cut += " Rows with an unknown label are not shown."
     lead = _note(f"Each row is a true class, and each column an answer.{cut}")
     return f"<div>{lead}{_rows('confusion', lines)}</div>"
 

@@ -57,13 +57,15 @@ def tell(
 
 
 def _omitted(total: int, noun: str) -> list[str]:
-    return [f"… and {total - SHOWN:,} more {noun}"] * (total > SHOWN)
+    return [f"… and {total - SHOWN:,} more {noun}"] if total > SHOWN else []
 
 
 def _forward(sums: Arithmetic, i: int) -> Step:
     (m, n), name = sums.net.layers[i].weight.shape, sums.net.layers[i].activation.name
     lines = [line(i, j) for j in sums.units(i, SHOWN) for line in (sums.z, sums.a)]
-    shapes = f"W [{m}, {n}], x [{n}], b [{m}] → z, a [{m}]" + f"; x is layer {i - 1}'s a" * (i > 0)
+    shapes = f"W [{m}, {n}], x [{n}], b [{m}] → z, a [{m}]"
+    if i > 0:
+        shapes += f"; x is layer {i - 1}'s a"
     return Step(
         f"Forward through layer {i}",
         f"z = W x + b,  a = {name}(z)",
@@ -110,7 +112,10 @@ def _backward(sums: Arithmetic, i: int) -> Step:
     lines += [sums.gradient(i, j, k) for j, k in sums.weights(i, SHOWN)] + _omitted(
         m * n, "weights"
     )
-    equation = f"∂L/∂a = Wᵀ δ of layer {i + 1},  " * is_hidden + f"{delta},  ∂L/∂W = δ xᵀ"
+    equation = f"{delta},  ∂L/∂W = δ xᵀ"
+    if is_hidden:
+        source = "Wᵀ δ of" if sums.is_chain_rule else "what the rule sends from"
+        equation = f"∂L/∂a = {source} layer {i + 1},  {equation}"
     shapes = f"δ [{m}], x [{n}] → ∂L/∂W [{m}, {n}]; ∂L/∂b is δ"
     return Step(f"Backward through layer {i}", equation, shapes, lines, "backward", i)
 
@@ -122,12 +127,15 @@ def _chain(sums: Arithmetic, probe: Probe) -> Step:
     if d_a is not None and is_elementwise(sums.net.layers[i].activation):
         links, values = f"∂L/∂a[{j}] × ∂a[{j}]/∂z[{j}]", [d_a[j], sums.slopes(i)[j], x]
     result = sums.number(sums.grads.layers[i].weight[j, k])
+    rule = "chain rule" if sums.is_chain_rule else "learning rule"
     lines = [
-        f"By the chain rule: {' × '.join(map(sums.factor, values))} = {result}",
+        f"By the {rule}: {' × '.join(map(sums.factor, values))} = {result}",
         f"By moving w by ±{probe.step:g}: ({probe.above:.13g} − {probe.below:.13g})"
         f" / {2 * probe.step:g} = {sums.number(probe.slope)}",
     ]
-    if not np.isclose(probe.slope, float(sums.grads.layers[i].weight[j, k]), 0.05, 1e-7):
+    if not sums.is_chain_rule:
+        lines.append("Such a rule does not follow the loss's slope, so the two need not agree.")
+    elif not np.isclose(probe.slope, float(sums.grads.layers[i].weight[j, k]), 0.05, 1e-7):
         lines.append(
             "They differ. Either a unit sits on a kink, such as relu's at z = 0, where no slope is"
             " defined, or a derivative is wrong. hp.check_gradients tells which."

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax.typing import ArrayLike
 
 from handprop.core.losses import Loss
-from handprop.interface.batches import checked_batch
+from handprop.interface.batches import checked_batch, is_one_array, takes_ids
 from handprop.research.insights import Axis, Scored, Subject
 from handprop.storage.container import StrPath
 from handprop.training.prediction import evaluate, predict
@@ -37,8 +38,10 @@ def report(
 
     if not isinstance(result, FitResult) or result.epochs == 0:
         raise TypeError("report needs what fit returned after at least one epoch")
-    net = result.network
-    inputs, targets, loss = checked_batch(net, np.asarray(xs), np.asarray(ys), loss)
+    net, best = result.network, result.state.best
+    inputs, targets, loss = checked_batch(net, np.asarray(xs), jax.device_get(ys), loss)
+    if not is_one_array(targets):
+        raise TypeError("a report is for one number or one class per row, not for a pytree")
     has_classes, outputs = (
         evaluate(net, inputs, targets, loss=loss).accuracy is not None,
         net.sizes[-1],
@@ -48,7 +51,7 @@ def report(
         raise ValueError(
             f"a report is for one number or one class per row, not for {outputs} separate outputs"
         )
-    labels = _named(classes, max(2, outputs) * has_classes, "{}", "classes")
+    labels = _named(classes, max(2, outputs) if has_classes else 0, "{}", "classes")
     columns = _named(names, net.sizes[0], "x[{}]", "names")
 
     def answer(rows: np.ndarray) -> np.ndarray:
@@ -74,19 +77,19 @@ def report(
         for name, part in (("training", training), ("test", held))
         if part
     }
-    owners = np.arange(len(columns))
+    owners, has_surface = np.arange(len(columns)), len(columns) == 2 and not takes_ids(net)
     subject = Subject(
         target=f"with a {'-'.join(map(str, net.sizes))} network",
         classes=labels,
         histories=[numbered_history(result.history, result.state.epoch)],
-        kept=[None if result.network is result.state.network else result.best_epoch],
+        kept=[result.best_epoch if best and net is best.network else None],
         training=training,
         suspected=training,
         test=held,
         predict=answer,
         columns=columns,
         slot_owners=owners,
-        axes=[Axis(name, slot) for slot, name in enumerate(columns)] * (len(columns) == 2),
+        axes=[Axis(name, slot) for slot, name in enumerate(columns)] if has_surface else [],
         place="row {}".format,
         net=net,
         loss=loss,

@@ -1,49 +1,60 @@
 """A dense layer: each unit weighs every input, and adds a bias."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from handprop.core.layers.layer import Layer, second_moment
+from handprop.core.layers.layer import STATIC, Layer, second_moment
 
 
 class Dense(Layer):
-    """z = W x + b."""
+    """z = c W x + b. The multiplier c is 1 unless you set it. `dense` describes one for `build`."""
 
     weight: Array  # W [out, in]
-    bias: Array  # b [out]
+    bias: Array | None = None  # b [out]
+    multiplier: float = field(default=1.0, metadata=STATIC)  # c
 
     def forward(self, x: Array) -> Array:
-        return self.weight @ x + self.bias  # z = W x + b
+        product = self.multiplier * (self.weight @ x)
+        return product if self.bias is None else product + self.bias  # z = c W x + b
 
     def backward(self, x: Array, delta: Array) -> Array:
-        return delta @ self.weight  # ∂L/∂x = Wᵀ δ
+        return self.multiplier * (delta @ self.weight)  # ∂L/∂x = c Wᵀ δ
 
     def gradient(self, x: Array, delta: Array) -> Self:
-        d_weight = jnp.einsum("...o,...i->oi", delta, x)  # ∂L/∂W = δ xᵀ
+        d_weight = jnp.einsum("...o,...i->oi", delta, self.multiplier * x)  # ∂L/∂W = c δ xᵀ
         d_bias = jnp.einsum("...o->o", delta)  # ∂L/∂b = δ
-        return replace(self, weight=d_weight, bias=d_bias)
+        return replace(self, weight=d_weight, bias=None if self.bias is None else d_bias)
 
     # That is the whole layer. The rest are short cuts, which never build one sample's δ xᵀ.
 
     def gradient_sum(self, xs: Array, deltas: Array) -> Self:
-        return self.gradient(xs, deltas)  # its "..." sums over the batch: Δᵀ X
+        return self.gradient(xs, deltas)  # its "..." sums over the batch: c Δᵀ X
 
     def squared_gradient_sum(self, xs: Array, deltas: Array) -> Self:
-        return self.gradient(xs**2, jnp.sum(deltas**2, axis=1))  # (δ xᵀ)² = δ² (x²)ᵀ
+        # (c δ xᵀ)² = c δ² (c x²)ᵀ
+        return self.gradient(self.multiplier * xs**2, jnp.sum(deltas**2, axis=1))
 
     def gradient_dot(self, x1: Array, delta1: Array, x2: Array, delta2: Array) -> Array:
-        return (delta1 @ delta2) * (x1 @ x2 + 1)  # (δ · δ')(x · x' + 1)
+        of_bias = 0 if self.bias is None else 1
+        # (δ · δ')(c² x · x' + 1)
+        return (delta1 @ delta2) * (self.multiplier**2 * (x1 @ x2) + of_bias)
 
     def kronecker_factors(self, xs: Array, deltas: Array) -> tuple[Array, Array]:
-        with_ones = jnp.pad(xs, ((0, 0), (0, 1)), constant_values=1)  # the bias's input is 1
-        return second_moment(with_ones), second_moment(deltas)
+        inputs = self.multiplier * xs
+        if self.bias is not None:  # a bias is a weight whose input is always 1
+            inputs = jnp.pad(inputs, ((0, 0), (0, 1)), constant_values=1)
+        return second_moment(inputs), second_moment(deltas)
 
     def backward_by(self, rule: Callable[[Array], Array], x: Array, delta: Array) -> Array:
-        return rule(self.weight)
+        return self.multiplier * rule(self.weight)
+
+    @property
+    def label(self) -> str:
+        return self.activation.name
 
     @property
     def sizes(self) -> tuple[int, int]:

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self, dataclass_transform
+from typing import ClassVar, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from handprop.core.activations import ACTIVATIONS, Activation
@@ -31,6 +32,8 @@ class Layer(_Pytree, ABC):
     """
 
     activation: Activation = field(default=ACTIVATIONS["identity"], kw_only=True, metadata=STATIC)
+
+    takes_dropout: ClassVar[bool] = True  # whether training may drop entries of its input
 
     @property
     @abstractmethod
@@ -78,9 +81,18 @@ class Layer(_Pytree, ABC):
             f"a learning rule stands in for Wᵀ δ, but a {self.kind} layer has no such matrix W"
         )
 
+    def checked_through(self, xs: np.ndarray) -> np.ndarray | None:
+        """Refuse rows that this kind cannot take. Gives the columns that begin z unchanged."""
+        return None
+
     @property
     def kind(self) -> str:
         return type(self).__name__
+
+    @property
+    def label(self) -> str:
+        name = self.activation.name
+        return self.kind if name == "identity" else f"{self.kind} {name}"
 
     @property
     def stack_shape(self) -> tuple[int, ...] | None:

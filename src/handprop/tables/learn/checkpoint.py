@@ -9,7 +9,7 @@ import numpy as np
 
 from handprop.storage import container
 from handprop.storage.checkpoints import now_and_then
-from handprop.storage.networks import save_state, unpack
+from handprop.storage.states import save_state, unpack
 from handprop.tables.learn.problem import Problem
 from handprop.tables.notes import Notes
 from handprop.training.state import TrainState

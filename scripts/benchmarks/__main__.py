@@ -10,9 +10,19 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-USUAL = "mini_batch cliffs one_sample prediction functions command per_example ensembles".split()  # noqa: SIM905
+USUAL = ["mini_batch", "cliffs", "one_sample", "prediction", "functions", "command"]
+USUAL += ["per_example", "residual", "ensembles"]
 SLOW = ["large_files", "report_cost", "tables", "forecasts"]
-ON_GPU = ["tests", "mini_batch", "loop_graph", "unrolled", "prediction", "per_example", "ensembles"]
+ON_GPU = [
+    "tests",
+    "mini_batch",
+    "loop_graph",
+    "unrolled",
+    "prediction",
+    "per_example",
+    "residual",
+    "ensembles",
+]
 ARGUMENTS = {
     "tests": ["-m", "pytest", "-q", "-n", "4", HERE.parents[1] / "tests"],
     "cliffs": [HERE / "mini_batch.py", "--cliffs"],

@@ -68,9 +68,9 @@ def with_backpack(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
     }
 
 
-def with_opacus(net: hp.Network, xs: Any, ys: Any) -> dict[str, Job]:
+def with_opacus(module: torch.nn.Module, xs: Any, ys: Any) -> dict[str, Job]:
     model = GradSampleModuleFastGradientClipping(
-        model_of(net), loss_reduction="sum", max_grad_norm=LIMIT, use_ghost_clipping=True
+        module, loss_reduction="sum", max_grad_norm=LIMIT, use_ghost_clipping=True
     )
 
     def first_pass() -> torch.Tensor:
@@ -135,7 +135,7 @@ def compare(sizes: list[int]) -> None:
     )
     peers = {
         "BackPACK": with_backpack(*in_torch),
-        "Opacus": with_opacus(*in_torch),
+        "Opacus": with_opacus(model_of(net), *in_torch[1:]),
         "vmap": with_vmap(*in_jax),
     }
     for name, job in ours(*in_jax).items():

@@ -1,4 +1,4 @@
-"""Dense neural networks in JAX, with a backward pass that you can read, check and change."""
+"""Neural networks in JAX, with a backward pass that you can read, check and change."""
 
 import lazy_loader
 

@@ -4,18 +4,18 @@ After James McCaffrey's article "Coding Neural Network Back-Propagation Using C#
 rule differs from the textbook in two ways. Both are written below as any user could write them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import handprop as hp
+from handprop.demos.article_rows import article_rows
 
-SIZES = [4, 5, 3]
 LOSS = "squared_error"
 RATE, MOMENTUM = 0.05, 0.01
-ROWS, TRAINING_ROWS = 1000, 800
+TRAINING_ROWS, OTHER_STARTS = 800, 20
 
 # First: its output delta keeps only the diagonal, a (1 − a), of the softmax's Jacobian.
 diagonal_softmax = hp.Activation(
@@ -54,15 +54,13 @@ def classify(net: hp.Network, xs: np.ndarray) -> np.ndarray:
 
 def run(seed: int = 0, as_published: bool = False, page: str | None = None) -> bool:
     """Print the demonstration, and return whether the checker gave the verdict that it should."""
-    random = np.random.default_rng(seed)
-    teacher = uniform_network(random, -10, 10)
-    xs = random.uniform(-10, 10, (ROWS, 4))
-    labels = classify(teacher, xs)
+    random, (xs, labels) = np.random.default_rng(seed), article_rows()
     train_xs, train_ys = xs[:TRAINING_ROWS], np.eye(3)[labels[:TRAINING_ROWS]]
     counts = np.bincount(labels, minlength=3).tolist()
-    print(f"A random 4-5-3 network has sorted {ROWS} rows into classes of {counts}.")
+    print(f"The article's random 4-5-3 network has sorted {len(xs)} rows into classes of {counts}.")
 
-    net = uniform_network(random, 0.0001, 0.001, diagonal_softmax if as_published else "softmax")
+    output: str | hp.Activation = diagonal_softmax if as_published else "softmax"
+    net, *others = (uniform_network(random, 0.0001, 0.001, output) for _ in range(1 + OTHER_STARTS))
     optimizer = OneStepMomentum(RATE, MOMENTUM) if as_published else hp.sgd(RATE, MOMENTUM)
     rule = "the article's rule" if as_published else "the backward pass"
     print(f"\n1. Does {rule} give the gradient of the loss?\n")
@@ -105,5 +103,19 @@ def run(seed: int = 0, as_published: bool = False, page: str | None = None) -> b
     is_right = classify(net, xs) == labels
     print(f"\nTraining accuracy: {is_right[:TRAINING_ROWS].mean():.2%}")
     print(f"Test accuracy:     {is_right[TRAINING_ROWS:].mean():.2%}")
-    print("The article reports 99.13% and 98.50%, on rows from its own random network.")
+    print("The article reports 99.13% and 98.50%, from one run on these same rows.")
+
+    print(f"\n4. One run has its luck, so here are {OTHER_STARTS} more, from other starts.\n")
+    settings: dict[str, Any] = {
+        "loss": LOSS,
+        "optimizer": optimizer,
+        "epochs": 1000,
+        "batch_size": 1,
+    }
+    stack = hp.fit_ensemble(
+        others, train_xs, train_ys, key=jax.random.key(seed), **settings
+    ).network
+    scores = [(classify(each, xs) == labels)[TRAINING_ROWS:].mean() for each in hp.unstack(stack)]
+    low, median, high = np.quantile(scores, [0, 0.5, 1])
+    print(f"Median test accuracy: {median:.2%}, from {low:.2%} to {high:.2%}")
     return check.passed != as_published

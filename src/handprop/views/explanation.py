@@ -161,7 +161,7 @@ def _expect_plain(net: Network) -> None:
     expect_network(net)
     for i, layer in enumerate(net.layers):
         faults = {
-            f"is a {layer.kind}": type(layer) is not Dense,
+            f"is of the kind {layer.kind}": type(layer) is not Dense,
             "has no bias": getattr(layer, "bias", None) is None,
             "has a multiplier": getattr(layer, "multiplier", 1) != 1,
             "begins a residual block": any(start == i for start, _ in net.skips),

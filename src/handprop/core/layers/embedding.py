@@ -102,15 +102,16 @@ class Embedding(Layer):
         return self.backward(x, delta)  # it passes no weight, so there is nothing to replace
 
     def checked_through(self, xs: np.ndarray) -> np.ndarray:
-        numbers = xs[:, self.positions].astype(float)
+        positions = [position for position in self.positions if position < xs.shape[1]]
+        numbers = xs[:, positions].astype(float)
         is_id, is_padding = self._kinds(numbers)
         for row, place in np.argwhere(~is_id & ~is_padding)[:1]:
             raise ValueError(
-                f"row {row} holds {numbers[row, place]:.10g} at position {self.positions[place]},"
+                f"row {row} holds {numbers[row, place]:.10g} at position {positions[place]},"
                 f" but the ids are whole numbers from 0 to {len(self.weight) - 1}. If it stands for"
                 " no id, give the embedding padding="
             )
-        return xs[:, self._passed]
+        return xs[:, self._passed[self._passed < xs.shape[1]]]
 
     @property
     def _passed(self) -> np.ndarray:

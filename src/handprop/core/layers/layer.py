@@ -82,7 +82,10 @@ class Layer(_Pytree, ABC):
         )
 
     def checked_through(self, xs: np.ndarray) -> np.ndarray | None:
-        """Refuse rows that this kind cannot take. Gives the columns that begin z unchanged."""
+        """Refuse rows that this kind cannot take, and return the columns that begin z unchanged.
+
+        `xs` holds the first columns of the input, as far as they are known before the pass.
+        """
         return None
 
     @property

@@ -33,10 +33,8 @@ TARGETS = [
 UNTUNED = [([5, 12, 4], 24), ([22, 40, 20, 6], 48), ([90, 200, 50, 12], 96), ([400, 600, 30], 64)]
 CLIFFS = [
     *(([15, 35, 5], batch) for batch in (54, 55)),  # the kernel's most work, from JAX 0.12 on
-    *(([24, 64, 64, 4], batch) for batch in (33, 34, 66, 67)),  # and before; the least for options
+    *(([24, 64, 64, 4], batch) for batch in (33, 34)),  # and before that
     *(([6, units, 2], 8) for units in (512, 513)),  # the kernel's longest side
-    *(([64, 128, 128, 8], batch) for batch in (192, 200)),  # the most work for one core
-    *(([200, 400, 400, 10], batch) for batch in (65, 66)),  # and without library fusions
     *(([300, units, 10], 1) for units in (240, 244)),  # the kernel's most parameters
 ]
 

@@ -101,7 +101,7 @@ def compare(ids: int, length: int, width: int, hidden: int, blocks: int, classes
         for timing in times.values():
             expect_same(name, times["handprop"].result, timing.result)
         opacus = min(("ghost", "per sample"), key=lambda who: times[who].seconds)
-        shape = f"{length} of {ids:,} ids × {width}, {blocks} blocks of {hidden}"
+        shape = f"{length} of {ids:,} ids × {width}, blocks {blocks} × {hidden}"
         cells = versus(times, opacus, 1e3), versus(times, "vmap", 1e3)
         print_row(shape, name, figure(times["handprop"].seconds * 1e3), *cells)
 

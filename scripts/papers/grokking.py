@@ -3,7 +3,7 @@
     python scripts/papers/grokking.py [--plot grokking.png] [--weight-decay 1]
 
 The paper trains a transformer. This is an embedding and one hidden layer, on 40% of the 97² sums,
-with full-batch AdamW. Without weight decay, the test accuracy stays low.
+with full-batch AdamW.
 """
 
 import argparse

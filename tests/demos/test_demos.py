@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 from helpers import assert_close
@@ -20,7 +21,7 @@ def test_three_class_learns_and_the_checker_catches_the_articles_rule(as_publish
     printed = capsys.readouterr().out
     assert ("the error starts at layer 1 (diagonal_softmax)" in printed) == as_published
     assert float(printed.split("Training accuracy:")[1].split("%")[0]) > 95
-    assert float(printed.split("Median test accuracy:")[1].split("%")[0]) >= 98
+    assert float(printed.split("Median test accuracy:")[1].split("%")[0]) > 96
 
 
 def test_the_demonstrations_rows_are_the_original_programs(data_folder):
@@ -49,3 +50,15 @@ def test_the_articles_rule_replays_the_original_program(data_folder, x64):
     result = hp.fit(start, xs[order], ys[order], optimizer=optimizer, **settings)
     assert np.abs(hp.flatten(result.network) - hp.flatten(end)).max() < 1e-12
     assert_close(result.state.step, 8000)
+
+
+def test_the_true_gradient_reaches_a_median_of_98_percent(data_folder):
+    train, test = (read(data_folder / f"three_class_{part}.csv") for part in ("train", "test"))
+    optimizer = hp.sgd(three_class.RATE, three_class.MOMENTUM)
+    settings = {"loss": "squared_error", "optimizer": optimizer, "epochs": 1000, "batch_size": 1}
+    accuracies = []
+    for seed in range(10):
+        net = three_class.uniform_network(np.random.default_rng(seed), 0.0001, 0.001)
+        trained = hp.fit(net, *train, key=jax.random.key(seed), **settings).network
+        accuracies.append(hp.evaluate(trained, *test, loss="squared_error").accuracy)
+    assert np.median(accuracies) >= 0.98

@@ -27,6 +27,8 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class GradientReport:
+    """What `check_gradients` found. Print it, or read `passed` and `origin`."""
+
     comparisons: tuple[Comparison, ...]  # in the order of the backward pass
     activations: tuple[str, ...]  # each layer's, after its kind if it is not dense
     slopes: dict[int, SlopeReport]  # by layer, for each user-made activation

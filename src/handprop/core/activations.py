@@ -43,7 +43,11 @@ class _TimesSlope:
 def elementwise(
     f: Callable[[Array], Array], df: Callable[[Array], Array], name: str = ""
 ) -> Activation:
-    """An activation that treats each unit alone, from f(z) and its slope f'(z)."""
+    """Make an activation that treats each unit alone, from `f(z)` and its slope `df(z)`.
+
+    Both take one sample's vector, and must be written with `jax.numpy`. The `name` appears in
+    reports and model files.
+    """
     if not callable(df):
         raise TypeError(f"df must be the function that gives the slope f'(z), not {df!r}")
     return Activation(f, _TimesSlope(df), name)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -20,22 +21,27 @@ class Network:
     skips: tuple[tuple[int, int], ...] = field(default=(), metadata=STATIC)
     frozen: tuple[int, ...] = field(default=(), metadata=STATIC)  # the layers that do not learn
 
-    @property
+    @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The number of inputs, then each layer's number of units."""
         return self.layers[0].sizes[0], *(layer.sizes[1] for layer in self.layers)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return jax.dtypes.canonicalize_dtype(jax.tree.leaves(self)[0].dtype)
+    @cached_property
+    def first_array(self) -> Any:
+        """It shows the network's dtype and device."""
+        return jax.tree.leaves(self)[0]
 
     @property
+    def dtype(self) -> np.dtype:
+        return jax.dtypes.canonicalize_dtype(self.first_array.dtype)
+
+    @cached_property
     def stack_shape(self) -> tuple[int, ...] | None:
         """() for one network, and (members,) for a stack. None if no layer can tell."""
         shapes = (layer.stack_shape for layer in self.layers)
         return next((shape for shape in shapes if shape is not None), None)
 
-    @property
+    @cached_property
     def parameter_count(self) -> int:
         """Of one network, even in a stack."""
         total = sum(math.prod(array.shape) for array in jax.tree.leaves(self))

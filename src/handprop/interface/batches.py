@@ -20,7 +20,12 @@ from handprop.interface.checks import (
     expect_values,
     is_traced,
 )
-from handprop.interface.losses import expect_distributions, expect_labels, loss_for
+from handprop.interface.losses import (
+    expect_distributions,
+    expect_labels,
+    is_built_in_loss,
+    loss_for,
+)
 from handprop.interface.networks import expect_network
 from handprop.interface.own_functions import expect_layer_shapes, expect_loss_shapes
 
@@ -35,7 +40,7 @@ def checked_inputs(net: Network, xs: Any) -> Any:
             f"layer 0 takes {inputs} inputs, so a batch must have shape (rows, {inputs}), not"
             f" {xs.shape}"
         )
-    if not is_traced(xs) and takes_ids(net):
+    if takes_ids(net) and not is_traced(xs):
         _expect_ids(net, np.asarray(xs))
     return xs
 
@@ -68,16 +73,17 @@ def checked_targets(net: Network, ys: Any, loss: Loss, rows: int | None) -> Any:
             raise ValueError(
                 f"there are {rows} rows of inputs, but the targets have shape {array.shape}"
             )
-        if loss == losses.cross_entropy and array.shape == batch:
+        if loss is losses.cross_entropy and array.shape == batch:
             expect_labels(array, outputs)
-        elif array.dtype.kind in "fV" or loss in losses.LOSSES.values():
+        elif array.dtype.kind in "fV" or is_built_in_loss(loss):
             return as_floats(array, net.dtype, "the target")
         return array
 
-    ys = jax.tree.map(checked, as_targets(ys, loss))
-    if is_one_array(ys):
-        ys = _fitted_to_outputs(ys, loss, len(batch), outputs)
-    if loss not in losses.LOSSES.values():
+    if is_one_array(ys := as_targets(ys, loss)):
+        ys = _fitted_to_outputs(checked(ys), loss, len(batch), outputs)
+    else:
+        ys = jax.tree.map(checked, ys)
+    if not is_built_in_loss(loss):
         y = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[len(batch) :], a.dtype), ys)
         expect_loss_shapes(net, loss, y)
     return ys
@@ -91,7 +97,7 @@ def as_targets(ys: Any, loss: str | Loss) -> Any:
         return isinstance(node, list) or is_numbers
 
     convert = partial(as_numbers, what="the targets (number the classes from 0)")
-    if isinstance(loss, str) or loss in losses.LOSSES.values():
+    if is_one_array(ys) or isinstance(loss, str) or is_built_in_loss(loss):
         return convert(ys)
     return jax.tree.map(convert, ys, is_leaf=is_array)
 
@@ -106,9 +112,9 @@ def _fitted_to_outputs(ys: Any, loss: Loss, batch_axes: int, outputs: int) -> An
         raise ValueError(f"one sample's target has shape (1,), but the output has ({outputs},)")
     if shape == () and outputs == 1:
         ys, shape = ys[..., None], (1,)
-    if loss == losses.cross_entropy and shape == (outputs,):
+    if loss is losses.cross_entropy and shape == (outputs,):
         expect_distributions(ys)
-    if loss == losses.binary_cross_entropy:
+    if loss is losses.binary_cross_entropy:
         expect_probabilities(ys, "the target")
     return ys
 

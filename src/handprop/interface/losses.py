@@ -122,9 +122,16 @@ cross_entropy = Loss(
 LOSSES = {loss.name: loss for loss in (squared_error, binary_cross_entropy, cross_entropy)}
 
 
+def is_built_in_loss(loss: Loss) -> bool:
+    known = LOSSES.get(loss.name)
+    return known is loss or known == loss
+
+
 def loss_for(output: Activation, loss: str | Loss) -> Loss:
     """Look a loss up, and refuse it after an output that cannot give what it needs."""
     loss = look_up(loss, LOSSES, Loss)
+    if is_built_in_loss(loss):  # a copy, as from a pickle, becomes the very object
+        loss = LOSSES[loss.name]
     if not is_built_in(output) or output.name == "softmax":
         return loss
     if loss == cross_entropy:

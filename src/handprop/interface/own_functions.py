@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from handprop.core.activations import Activation, is_built_in
+from handprop.core.activations import ACTIVATIONS, Activation
 from handprop.core.backprop import Trace
 from handprop.core.layers import is_built_in_kind
 from handprop.core.layers.layer import Layer
@@ -39,7 +39,7 @@ def _expect_result(
 
 def expect_layer_shapes(net: Network) -> None:
     for i, layer in enumerate(net.layers):
-        if not is_built_in(layer.activation):
+        if layer.activation is not ACTIVATIONS.get(layer.activation.name):
             _expect_activation_shapes(layer.activation, Placeholder(layer.sizes[1:], net.dtype), i)
         if not is_built_in_kind(layer):
             _expect_kind_shapes(_outline(layer), net.dtype, i)

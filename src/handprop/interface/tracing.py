@@ -16,7 +16,7 @@ from handprop.core.layers import is_built_in_kind
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.checks import as_pytree, is_key
-from handprop.interface.losses import LOSSES
+from handprop.interface.losses import is_built_in_loss
 from handprop.interface.own_functions import loss_functions
 
 ADVICE = (
@@ -68,7 +68,7 @@ def network_fingerprint(net: Network) -> str:
 
 
 def loss_fingerprint(net: Network, loss: Loss, ys: Any) -> str:
-    if loss in LOSSES.values():
+    if is_built_in_loss(loss):
         return ""
     a = jax.ShapeDtypeStruct(net.sizes[-1:], net.dtype)
     y = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape[1:], array.dtype), ys)

@@ -28,7 +28,10 @@ from handprop.research.memory import expect_room
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False)
 class PerExample:
-    """One pass over a batch. gₙ below is the gradient of row n's loss."""
+    """Both passes over a batch, as `per_example` returns them.
+
+    The methods give statistics of gₙ, which is the gradient of row n's loss.
+    """
 
     network: Network
     losses: Array  # [batch]
@@ -105,8 +108,7 @@ class PerExample:
 
     @jax.jit
     def _gram(self, other: "PerExample") -> Array:
-        first, second = ([delta[:, None] for delta in each.deltas] for each in (self, other))
-        return gradient_dots(self.network, self.trace, first, other.trace, second)[:, 0, :, 0]
+        return gradient_dots(self.network, self.trace, self.deltas, other.trace, other.deltas)
 
     def gradients(self) -> Network:
         """Every gₙ, as a network with a leading batch axis. It takes batch × parameters numbers."""
@@ -163,15 +165,19 @@ def mean_squares(net: Network, trace: Trace, deltas: Sequence[Array]) -> Network
 def gradient_dots(
     net: Network, trace1: Trace, deltas1: Sequence[Array], trace2: Trace, deltas2: Sequence[Array]
 ) -> Array:
-    """[n, j, m, k]: gₙⱼ · gₘₖ, where each layer's deltas are [n, j, out] and [m, k, out]."""
+    """[n, m]: gₙ · gₘ. If the deltas are [n, j, out] and [m, k, out], it is [n, j, m, k]."""
+
+    def over_rows(dot: Any, first: int, deltas: Array) -> Any:
+        """Map over the x and the δ that are the arguments `first` and `first + 1`."""
+        if deltas.ndim == 3:  # the deltas of one row share its x
+            dot = jax.vmap(dot, [0 if i == first + 1 else None for i in range(4)])
+        return jax.vmap(dot, [0 if i in (first, first + 1) else None for i in range(4)])
+
     net, trace1, deltas1, trace2, deltas2 = widened((net, trace1, deltas1, trace2, deltas2))
-    total = jnp.zeros((*deltas1[0].shape[:2], *deltas2[0].shape[:2]), net.dtype)
+    total = jnp.zeros((*deltas1[0].shape[:-1], *deltas2[0].shape[:-1]), net.dtype)
     for i, layer in learning_layers(net):
-        over_k = jax.vmap(layer.gradient_dot, (None, None, None, 0))
-        over_m = jax.vmap(over_k, (None, None, 0, 0))
-        over_j = jax.vmap(over_m, (None, 0, None, None))
-        over_n = jax.vmap(over_j, (0, 0, None, None))
-        total += over_n(trace1.layers[i].input, deltas1[i], trace2.layers[i].input, deltas2[i])
+        dots = over_rows(over_rows(layer.gradient_dot, 2, deltas2[i]), 0, deltas1[i])
+        total += dots(trace1.layers[i].input, deltas1[i], trace2.layers[i].input, deltas2[i])
     return total
 
 

@@ -91,9 +91,7 @@ def _over_rows(function: Callable[..., Any], net: Network, *arrays: Any) -> Any:
     xs = arrays[0]
     if len(xs) == 0 or is_traced(net, arrays):
         return function(net, *arrays)
-    if not is_on_host(xs) and not is_on_host(
-        jax.tree.leaves(net)[0]
-    ):  # so the rows need not travel
+    if not is_on_host(xs) and not is_on_host(net.first_array):  # so the rows need not travel
         return function(net, *arrays)
     with beside(net):
         return in_blocks(partial(function, net), block_size(net, len(xs)), *arrays)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from handprop.core.network import Network
@@ -35,14 +34,14 @@ class FitResult:
     @property
     def device(self) -> Any:
         """Where the weights are: without a mesh, the device that trained them."""
-        return jax.tree.leaves(self.state.network)[0].device
+        return self.state.network.first_array.device
 
     def __repr__(self) -> str:
         return f"FitResult(sizes={self.network.sizes}, epochs={self.epochs}, device={self.device})"
 
 
 class DivergenceError(FloatingPointError):
-    """The loss or a weight stopped being finite."""
+    """Raised by training when the loss or a weight stops being finite."""
 
     @classmethod
     def at(cls, when: str) -> "DivergenceError":

@@ -24,6 +24,7 @@ class Run:
 
     def __init__(self, start: Start, job: Job, plan: Plan, axes: Any) -> None:
         self.job, self.plan, self.axes = plan.backend.put(job), plan, axes
+        self._programs: dict[Any, Any] = {}
         self.state = self._starting_state(start)
         members = np.shape(self.state.epoch)
         self.epochs = np.zeros(members, int)
@@ -57,8 +58,10 @@ class Run:
 
     def _compiled(self, plan: Plan, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         """The loop's functions take a state, a job, and then numbers that each member has."""
-        in_axes = self.axes and (0, self.axes, *(0 for _ in args[2:]))
-        return compiled(plan.backend, function, args, in_axes, plan)
+        if (which := (function, plan.backend)) not in self._programs:
+            in_axes = self.axes and (0, self.axes, *(0 for _ in args[2:]))
+            self._programs[which] = compiled(plan.backend, function, args, in_axes, plan)
+        return self._programs[which]
 
     def call_plainly(self, function: Callable[..., Any], *args: Any) -> Any:
         plan = self.plan._replace(backend=self.plan.backend.plain)

@@ -103,9 +103,8 @@ def _as_rows(structure: Any, arrays: list[Any], count: int) -> Rows:
 
 
 def _has_room(bundle: list[Any], count: int, arrays: list[Any]) -> bool:
-    return all(
-        count + len(array) <= len(whole)
-        and array.shape[1:] == whole.shape[1:]
+    return count + len(arrays[0]) <= len(bundle[0]) and all(
+        array.shape[1:] == whole.shape[1:]
         and jax.dtypes.canonicalize_dtype(array.dtype) == whole.dtype
         for whole, array in zip(bundle, arrays, strict=True)
     )

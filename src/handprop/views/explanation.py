@@ -33,7 +33,7 @@ WIDTH, STEP = 80, 1e-5
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Print it, show it in a notebook, or `save` it as a page to step through."""
+    """What `explain` returns. Print it, show it in a notebook, or `save` it as a page."""
 
     steps: list[Step]
     numbers: Arithmetic

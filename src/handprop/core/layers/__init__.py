@@ -9,4 +9,4 @@ KINDS = {kind.__name__: kind for kind in (Dense, LayerNorm, Embedding, Activate)
 
 
 def is_built_in_kind(layer: object) -> bool:
-    return type(layer) in KINDS.values()
+    return KINDS.get(type(layer).__name__) is type(layer)

@@ -63,7 +63,7 @@ def is_on_host(array: Any) -> bool:
 
 def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
     """Work where the weights are, unless they may move and the caller has chosen a device."""
-    weight = jax.tree.leaves(net)[0]
+    weight = net.first_array
     if not isinstance(weight, jax.Array) or is_traced(weight):
         return contextlib.nullcontext()
     device, *others = weight.devices()

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Any
 
 import jax
-import numpy as np
 
 from handprop.training.backend.plain import Backend
 
@@ -21,7 +20,7 @@ def compiled(
 ) -> Any:
     """`function`, ready to be called with `args`. The `static` arguments follow those."""
     leaves, structure = jax.tree.flatten(args)
-    shapes = structure, tuple(map(np.shape, leaves))
+    shapes = structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)
     return _program(backend, function, in_axes, static, shapes)
 
 

@@ -144,3 +144,15 @@ def test_a_version_1_regression_drops_the_unit_of_its_target_as_it_did(unit, han
         return handprop("evaluate", model, "rows.csv", "--json").json()["rmse"]
 
     assert score(unit) == score("")
+
+
+def test_version_2_files_still_load_whole():
+    """A network with every kind of layer, and a forecast of two shops with their own trends."""
+    net = hp.load(FIXTURES / "v2-network.safetensors")
+    assert (net.skips, net.frozen) == (((1, 3),), (1,))
+    assert_close(
+        hp.predict(net, [[0.5, 3, -1], [1, 0, 2]]), np.array([[0.857105], [-0.098696]]), 1e-5
+    )
+    model = hp.load(FIXTURES / "v2-forecast.safetensors")
+    later = model.predict({"date": ["2021-03-20"] * 2, "shop": ["a", "b"]})
+    assert_close(later, np.array([656.3364, 422.1181]), 1e-5)

@@ -9,7 +9,16 @@ from .core.layers.layer import Layer
 from .core.layers.layer_norm import LayerNorm
 from .core.losses import Loss
 from .core.network import Network
-from .interface.building import activate, build, dense, embedding, freeze, layer_norm, residual
+from .interface.building import (
+    activate,
+    build,
+    dense,
+    embedding,
+    freeze,
+    layer_norm,
+    residual,
+    slice_layers,
+)
 from .interface.losses import binary_cross_entropy, cross_entropy, squared_error
 from .interface.networks import flatten, from_weights, init, unflatten
 from .interface.own_functions import backpropagation
@@ -97,6 +106,7 @@ __all__ = [
     "save",
     "sgd",
     "sign_symmetry",
+    "slice_layers",
     "squared_error",
     "stack",
     "train_step",

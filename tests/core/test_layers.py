@@ -234,6 +234,59 @@ def test_a_network_may_end_in_a_block_and_an_empty_list_averages_to_zero():
     assert_close(hp.predict(bag, [[0, 0], [2, 0]]), expected)
 
 
+def test_a_slice_keeps_its_blocks_and_frozen_layers_in_a_new_network():
+    parts = [hp.dense(5), *FIRSTS["residual"], hp.dense(3)]
+    net, xs = hp.freeze(hp.build(KEY, 5, parts), [2]), problem("dense")[1]
+    pieces = [hp.slice_layers(net, 0, 1), hp.slice_layers(net, 1, -1), net.layers[-1]]
+    again = hp.build(KEY, 5, pieces)
+    assert_close(hp.predict(again, xs), hp.predict(net, xs), 1e-6)
+    assert again.frozen == (2,)
+    with pytest.raises(ValueError, match="cut the residual block of layers 1 to 3"):
+        hp.slice_layers(net, 0, 3)
+
+
+def test_a_run_goes_on_with_other_layers_frozen():
+    net, xs, ys = problem("dense")
+    settings = {"loss": LOSS, "optimizer": hp.adam(0.1), "epochs": 2, "validation": (xs, ys)}
+    state = hp.fit(net, xs, ys, key=KEY, **settings).state
+    later = hp.fit(hp.freeze(net, [0]), xs, ys, state=state, **settings).state.network
+    assert_same(later.layers[0], state.network.layers[0])
+    assert not np.allclose(later.layers[1].weight, state.network.layers[1].weight)
+
+
+def test_a_16_bit_embedding_adds_up_many_repeats():
+    net = hp.build(KEY, 1, [hp.embedding(2, 1, scale=0)], dtype="bfloat16")
+    _, grads = hp.loss_and_grad(net, np.zeros((4096, 1)), np.full(4096, 5), loss="squared_error")
+    assert grads.layers[0].weight[0, 0] == -5
+
+
+class Triangular(hp.Dense):
+    def forward(self, x):
+        return jnp.tril(self.weight) @ x
+
+    def backward(self, x, delta):
+        return delta @ jnp.tril(self.weight)
+
+    def gradient(self, x, delta):
+        return replace(self, weight=jnp.tril(jnp.outer(delta, x)))
+
+
+def test_a_subclass_does_not_inherit_short_cuts_that_no_longer_hold():
+    net = hp.build(KEY, 5, [Triangular(np.ones((3, 5)), activation="softmax")])
+    each = hp.per_example(net, *problem("dense")[1:], loss=LOSS)
+    assert_close(each.norms(), np.linalg.norm(each.gradients().layers[0].weight, axis=(1, 2)), 1e-5)
+
+
+def test_a_report_tries_the_ids_among_many_columns(tmp_path):
+    random = np.random.default_rng(0)
+    xs = np.hstack([random.normal(size=(200, 35)), random.integers(4, size=(200, 1))])
+    net = hp.build(KEY, 36, [hp.embedding(4, 2, positions=[35]), hp.dense(1)])
+    rows, loss = (xs, 3 * (xs[:, 35] % 2) + xs[:, 0]), "squared_error"
+    result = hp.fit(net, *rows, loss=loss, optimizer=hp.adam(0.05), epochs=20, key=KEY)
+    hp.report(tmp_path / "r.html", result, *rows, loss=loss)
+    assert "x[35]" in (tmp_path / "r.html").read_text()
+
+
 def test_starting_weights():
     lecun = jax.nn.initializers.lecun_normal()
     parts = [hp.dense(100, init=lecun), hp.dense(200, scale=3), hp.dense(50, "relu")]
@@ -293,6 +346,12 @@ SQUARED = {"loss": "squared_error"}
         (lambda: hp.build(KEY, 2, [8]), "layer 0 must be one such as"),
         (lambda: hp.build(KEY, 2, [WrongShape(np.ones(2))]), r"layer 0 \(WrongShape\) sends down"),
         (lambda: hp.freeze(embedded(), [3]), "no layer 3"),
+        (lambda: hp.freeze(embedded(), [False, True]), "layers' numbers"),
+        (lambda: hp.build(KEY, 2, [hp.Dense(np.ones((1, 2)), 2.0)]), "Dense.bias would be trained"),
+        (
+            lambda: hp.build(KEY, 2, [hp.embedding(3, 2, positions=[p]) for p in (0, 1)]),
+            "layer 1 looks for an id at position 1.*last positions first",
+        ),
         (lambda: hp.explain(embedded(), [1, 2], 0, **SQUARED), "layer 0 is of the kind Embedding"),
         (
             lambda: hp.backprop(embedded(), [1, 2], 0, rule=hp.sign_symmetry(), **SQUARED),

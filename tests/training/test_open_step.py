@@ -44,6 +44,23 @@ def test_the_offered_deltas_are_each_rows_own_and_spare_rows_count_for_nothing(b
     assert_close(fit(optimizer=FromParts(), **same).network, fit(**same).network, 1e-5)
 
 
+class Spread(NamedTuple):
+    def init(self, params):
+        return jnp.zeros(params.parameter_count), 0
+
+    def update(self, grads, state, params, per_example, row_weights):
+        kept = hp.flatten(per_example.variance()), jnp.count_nonzero(row_weights)
+        return jax.tree.map(jnp.zeros_like, grads), kept
+
+
+def test_the_offered_statistics_leave_the_spare_rows_out():
+    variance, rows = fit(optimizer=Spread(), shuffle=False).state.optimizer_state
+    assert rows == 5
+    assert_close(
+        variance, hp.flatten(hp.per_example(NET, XS[16:], YS[16:], loss=LOSS).variance()), 1e-5
+    )
+
+
 class Draws(NamedTuple):
     def init(self, params):
         return jnp.zeros(12)

@@ -44,7 +44,8 @@ class Signals(NamedTuple):
 
 
 Masks = Sequence[Array | None]  # for dropout: a vector for each layer's input, or None
-# In place of the chain rule: (i, layer, its δ, the last δ, trace) → what stands in for ∂L/∂x
+# A learning rule replaces the chain rule between layers. It gets the layer's number, the layer, its
+# delta, the last delta and the trace. It returns what is sent down in place of ∂L/∂x.
 SendDown = Callable[[int, Layer, Array, Array, Trace], Array]
 
 
@@ -83,7 +84,8 @@ def backward(
         if i == last:
             delta = last_delta
         else:
-            delta = layer.activation.backward(z, a, d_h[i + 1])  # δ = f'(z) ⊙ ∂L/∂a
+            d_a = d_h[i + 1]  # ∂L/∂a, since a is what leaves the layer
+            delta = layer.activation.backward(z, a, d_a)  # δ = f'(z) ⊙ ∂L/∂a
         if rule is None:
             d_x = layer.backward(x, delta)  # ∂L/∂x = Wᵀ δ
         else:
@@ -92,7 +94,7 @@ def backward(
         chex.assert_equal_shape([d_x, x])
 
         d_h[i] = d_x if mask is None else mask * d_x  # ∂L/∂h = m ⊙ ∂L/∂x
-        for start, stop in net.skips:  # so it adds its output's derivative to its input's
+        for start, stop in net.skips:  # a block's input also reaches the loss by the skip
             if start == i:
                 d_h[start] = d_h[start] + d_h[stop]
         deltas.append(delta)
@@ -114,16 +116,18 @@ def backprop(
     loss: Loss,
     masks: Masks | None = None,
     rule: SendDown | None = None,
-    weight: float | Array = 1.0,
+    importance: float | Array = 1.0,
 ) -> tuple[Array, Trace, Signals]:
-    """One sample's loss, times its weight, with the forward and backward passes that explain it."""
+    """One sample's loss, times its importance, with the two passes that explain it."""
     trace = forward(net, sample, masks)
-    if from_z := loss.after(net.layers[-1].activation):
-        last_delta = weight * from_z.delta(trace.output, y)  # δ = a − y, for a cross-entropy
+    from_z = loss.after(net.layers[-1].activation)
+    if from_z:  # the loss and the last activation have a simpler derivative together
+        last_delta = importance * from_z.delta(trace.output, y)  # δ = a − y, for a cross-entropy
     else:
-        d_output = weight * loss.derivative(trace.output, y)  # ∂L/∂a
+        d_output = importance * loss.derivative(trace.output, y)  # ∂L/∂a
         last_delta = output_delta(net, trace, d_output)
-    return weight * loss_value(net, trace, y, loss), trace, backward(net, trace, last_delta, rule)
+    signals = backward(net, trace, last_delta, rule)
+    return importance * loss_value(net, trace, y, loss), trace, signals
 
 
 def output_delta(net: Network, trace: Trace, d_output: Array) -> Array:

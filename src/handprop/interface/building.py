@@ -1,5 +1,6 @@
 """`build` makes a network from a list of blueprints, which are the other functions here."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from handprop.core.activations import ACTIVATIONS, Activation
+from handprop.core.layers import is_built_in_kind
 from handprop.core.layers.activate import Activate
 from handprop.core.layers.dense import Dense
 from handprop.core.layers.embedding import Embedding
@@ -32,7 +34,7 @@ class Residual:
     parts: tuple["Part", ...]
 
 
-Part = Blueprint | Layer | Residual
+Part = Blueprint | Layer | Network | Residual
 
 
 def build(
@@ -41,7 +43,7 @@ def build(
     """Make a network for samples of length `inputs`, with random weights from `key`.
 
     `layers` lists what `dense`, `layer_norm`, `embedding`, `activate` and `residual` return. It may
-    also hold finished layers, and your own functions from (key, inputs) to a layer.
+    also hold finished layers, whole networks, and your own functions from (key, inputs) to a layer.
 
     `net.layers` lists the layers in the order in which they run, those inside blocks included. The
     weights are float32, or float64 inside `jax.enable_x64`, unless `dtype` says otherwise.
@@ -51,13 +53,18 @@ def build(
     dtype = float_dtype(dtype)
     made: list[Layer] = []
     skips: list[tuple[int, int]] = []
+    frozen: list[int] = []
 
     def add(parts: Sequence[Part], size: int) -> int:
         if not isinstance(parts, list | tuple) or not parts:
             raise ValueError(f"a network or a block needs a list of layers, not {parts!r}")
         for part in parts:
             start = len(made)
-            if not isinstance(part, Residual):
+            if isinstance(part, Network):
+                size = add(part.layers, size)
+                skips.extend((start + first, start + stop) for first, stop in part.skips)
+                frozen.extend(start + i for i in part.frozen)
+            elif not isinstance(part, Residual):
                 made.append(_layer(part, jax.random.fold_in(key, start), size, start, dtype))
                 size = made[-1].sizes[1]
             elif (output := add(part.parts, size)) == size:
@@ -74,9 +81,27 @@ def build(
         made.append(Activate(size))
     if not jax.tree.leaves(made):
         raise ValueError("a network needs at least one layer with parameters")
-    net = Network(tuple(made), tuple(skips))
+    net = Network(tuple(made), tuple(skips), tuple(frozen))
     expect_layer_shapes(net)
+    _expect_ids_in_reach(net)
     return net
+
+
+def _expect_ids_in_reach(net: Network) -> None:
+    """An embedding needs the input's own numbers, and not what an earlier layer has computed."""
+    untouched = np.zeros((0, net.sizes[0]))
+    for i, layer in enumerate(itertools.takewhile(is_built_in_kind, net.layers)):
+        if not isinstance(layer, Embedding):
+            untouched = untouched[:, :0]
+            continue
+        layer.expect_exact_ids(net.dtype)
+        if (last := max(layer.positions)) >= untouched.shape[1]:
+            raise ValueError(
+                f"layer {i} looks for an id at position {last} of its input, but only the first"
+                f" {untouched.shape[1]} there come from the network's input. An embedding puts the"
+                " entries that it leaves first, so embed the last positions first"
+            )
+        untouched = layer.checked_through(untouched)
 
 
 def _layer(part: Any, key: Array, size: int, number: int, dtype: np.dtype) -> Layer:
@@ -90,6 +115,13 @@ def _layer(part: Any, key: Array, size: int, number: int, dtype: np.dtype) -> La
         raise TypeError(f"layer {number} must be one such as hp.dense(8, 'relu'), not {part!r}")
     if layer.sizes[0] != size:
         raise ValueError(f"layer {number} takes {layer.sizes[0]} inputs, but would get {size}")
+    layer = replace(layer, activation=look_up(layer.activation, ACTIVATIONS, Activation))
+    for path, array in jax.tree.leaves_with_path(layer):
+        if not hasattr(array, "dtype") or not jnp.issubdtype(array.dtype, jnp.floating):
+            raise TypeError(
+                f"{layer.kind}{jax.tree_util.keystr(path)} would be trained, so it must be an array"
+                ' of floats. Declare a setting as dataclasses.field(metadata={"static": True})'
+            )
     expect_output_units(layer.activation, layer.sizes[1], number)
     return jax.tree.map(lambda array: jnp.asarray(array, dtype), layer)
 
@@ -116,7 +148,9 @@ def dense(
 
     def make(key: Array, inputs: int) -> Dense:
         weight = _weights(key, (inputs, units), scale, init, starting_scale(inputs, units, chosen))
-        return Dense(weight.T, jnp.zeros(units) if bias else None, factor, activation=chosen)
+        return Dense(
+            weight.T, jnp.zeros(units) if bias else None, multiplier=factor, activation=chosen
+        )
 
     return make
 
@@ -206,13 +240,37 @@ def _weights(
     return weights
 
 
+def slice_layers(net: Network, start: int | None, stop: int | None) -> Network:
+    """The network of `net.layers[start:stop]`, with its residual blocks and its frozen layers.
+
+    `build` takes the result as a part, so this is how a trained network gets a new last layer.
+    """
+    kept = range(len(net.layers))[start:stop]
+    if not kept:
+        raise ValueError(f"the network has no layers from {start} to {stop}")
+    skips = []
+    for first, end in net.skips:
+        if kept.start <= first and end <= kept.stop:
+            skips.append((first - kept.start, end - kept.start))
+        elif first < kept.stop and kept.start < end:
+            raise ValueError(f"that would cut the residual block of layers {first} to {end - 1}")
+    layers = net.layers[kept.start : kept.stop]
+    if any(end == len(layers) for _, end in skips):
+        layers += (Activate(layers[-1].sizes[1]),)
+    return Network(layers, tuple(skips), tuple(i - kept.start for i in net.frozen if i in kept))
+
+
 def freeze(net: Network, layers: Iterable[int]) -> Network:
     """The same network with just these `layers` frozen, by their numbers in `net.layers`.
 
     A frozen layer still sends deltas down. Its gradient is zero, it counts in no statistic, and
-    neither an optimizer nor weight decay moves it. `freeze(net, [])` lets every layer learn again.
+    neither `fit` nor `train_step` moves it, even with weight decay.
+    `freeze(net, [])` lets every layer learn again.
     """
-    count, numbers = len(net.layers), [operator.index(number) for number in layers]
+    given = list(layers) if isinstance(layers, Iterable) else None
+    if given is None or any(np.asarray(number).dtype == bool for number in given):
+        raise TypeError(f"freeze takes a list of layers' numbers, such as [0, 1], not {layers!r}")
+    count, numbers = len(net.layers), [operator.index(number) for number in given]
     if wrong := [number for number in numbers if not -count <= number < count]:
         raise ValueError(f"the network has {count} layers, so it has no layer {wrong[0]}")
     return replace(net, frozen=tuple(sorted({number % count for number in numbers})))

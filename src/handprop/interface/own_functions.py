@@ -23,6 +23,10 @@ Rule = Callable[..., Array]  # (index, weight, delta, output_delta) → what sta
 Placeholder = jax.ShapeDtypeStruct
 
 
+class UnsuitedRuleError(TypeError):
+    """A learning rule has no meaning for a kind of layer."""
+
+
 def _result(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     # A function that JAX cannot trace still works outside jit, and `fit` explains its fault.
     with contextlib.suppress(TypeError, ValueError):
@@ -107,7 +111,15 @@ class CheckedRule:
             return call_with_offers(self.rule, (i, weight, delta, last), {"trace": lambda: trace})
 
         x = trace.layers[i].input
-        d_x = layer.backward_by(through, x, delta)
+        try:
+            d_x = layer.backward_by(through, x, delta)
+        except NotImplementedError:
+            if i > 0:
+                raise UnsuitedRuleError(
+                    f"a learning rule stands in for Wᵀ δ, but layer {i} ({layer.kind}) has no such"
+                    " matrix W"
+                ) from None
+            d_x = layer.backward(x, delta)  # no layer below learns from it
         expect_shape(d_x, x.shape, f"what the rule sends down from layer {i}")
         return d_x.astype(x.dtype)
 

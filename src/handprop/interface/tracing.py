@@ -17,7 +17,7 @@ from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.checks import as_pytree, is_key
 from handprop.interface.losses import is_built_in_loss
-from handprop.interface.own_functions import loss_functions
+from handprop.interface.own_functions import UnsuitedRuleError, loss_functions
 
 ADVICE = (
     " It runs the function once on a placeholder for a whole vector, which has a shape but no"
@@ -29,6 +29,8 @@ ADVICE = (
 def fingerprint(what: str, function: Callable[..., Any], *args: Any) -> str:
     try:
         traced = jax.make_jaxpr(lambda f, *args: f(*args))(as_pytree(function), *args)
+    except UnsuitedRuleError:
+        raise
     except (TypeError, ValueError) as error:
         said = str(error).splitlines()[0]
         wants_values = isinstance(error, jax.errors.JAXTypeError)

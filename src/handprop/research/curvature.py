@@ -104,7 +104,7 @@ def gauss_newton_diagonal(
 @partial(jax.jit, static_argnames="loss")
 def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss, rule: SendDown | None) -> Network:
     trace, deltas = _send_hessian_factor(net, xs, ys, loss, None, rule)
-    return mean_squares(net, trace, deltas)
+    return mean_squares(net, trace, deltas, len(xs))
 
 
 def kfac(

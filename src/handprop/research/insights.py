@@ -8,7 +8,7 @@ import numpy as np
 
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.batches import evenly
+from handprop.interface.batches import evenly, takes_ids
 from handprop.research.vital_signs import examine
 
 MOST_COLUMNS, SAMPLE_ROWS, GRID = 15, 256, 64
@@ -83,6 +83,8 @@ def flat_units_and_importance(subject: Subject) -> tuple[list[Any], list[tuple[s
     effects = np.zeros((len(subject.columns), len(xs)))
     np.add.at(effects, subject.input_owners, (d_xs * (random.permutation(xs) - xs)).T)
     tried = np.argsort(-np.abs(effects).mean(axis=1))[: 2 * MOST_COLUMNS]
+    if takes_ids(subject.net):  # an id has no gradient, however much it matters
+        tried = np.union1d(tried, np.flatnonzero(~effects.any(axis=1)))
 
     repeats = max(1, SAMPLE_ROWS // len(sample.rows))
     rows, truth = np.tile(sample.rows, (repeats, 1)), np.tile(sample.truth, repeats)

@@ -37,6 +37,7 @@ class PerExample:
     losses: Array  # [batch]
     trace: Trace
     deltas: tuple[Array, ...]  # for each layer, [batch, out]
+    rows: Any = None  # how many count, if the batch ends in spare rows whose deltas are zero
 
     def __repr__(self) -> str:
         return f"PerExample(rows={self.losses.shape[-1]}, sizes={self.network.sizes})"
@@ -66,25 +67,32 @@ class PerExample:
 
     def weighted_sum(self, weights: ArrayLike) -> Network:
         """Σ wₙ gₙ, shaped like the network, for one weight wₙ for each row."""
-        return self._weighted_sum(as_row_weights(weights, len(self.losses), self.network.dtype))
+        return self._weighted_sum(
+            as_row_weights(weights, len(self.losses), widened(self.losses).dtype)
+        )
 
     @jax.jit
     def _weighted_sum(self, weights: Array) -> Network:
         wide = widened(self)
-        total = gradient_sum(wide.network, wide.trace, weighted(wide.deltas, weights))
-        return jax.tree.map(lambda array: array.astype(self.network.dtype), total)
+        return gradient_sum(wide.network, wide.trace, weighted(wide.deltas, weights))
 
     @jax.jit
     def mean(self) -> Network:
         """The mean of gₙ, which is the gradient that `loss_and_grad` gives."""
-        return self._weighted_sum(jnp.full(len(self.losses), 1 / len(self.losses)))
+        return self._weighted_sum(jnp.full(len(self.losses), 1 / self._count))
+
+    @property
+    def _count(self) -> Any:
+        return len(self.losses) if self.rows is None else self.rows
 
     @jax.jit
     def variance(self) -> Network:
         """Each parameter's mean(g²) − mean(g)². It divides by the batch, and is never negative."""
-        squares = mean_squares(self.network, self.trace, [d[:, None] for d in self.deltas])
+        squares = mean_squares(
+            self.network, self.trace, [d[:, None] for d in self.deltas], self._count
+        )
         return jax.tree.map(
-            lambda square, mean: jnp.maximum(square - mean**2, 0), squares, widened(self).mean()
+            lambda square, mean: jnp.maximum(square - mean**2, 0), squares, self.mean()
         )
 
     def clipped_sum(self, max_norm: float | Array) -> Network:
@@ -153,13 +161,13 @@ def learning_layers(net: Network) -> list[tuple[int, Layer]]:
     return [(i, layer) for i, layer in layers if i not in net.frozen and jax.tree.leaves(layer)]
 
 
-def mean_squares(net: Network, trace: Trace, deltas: Sequence[Array]) -> Network:
+def mean_squares(net: Network, trace: Trace, deltas: Sequence[Array], rows: Any) -> Network:
     """The mean over the rows of Σₖ gₖ², where each layer's deltas are [batch, k, out]."""
     net, trace, deltas = widened((net, trace, deltas))
     sums = for_each_layer(
         net, lambda i, layer: layer.squared_gradient_sum(trace.layers[i].input, deltas[i])
     )
-    return jax.tree.map(lambda total: total / len(trace.output), sums)
+    return jax.tree.map(lambda total: (total / rows).astype(total.dtype), sums)
 
 
 def gradient_dots(

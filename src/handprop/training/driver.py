@@ -31,7 +31,7 @@ from handprop.training.planning import make_job, make_plan, starting_rule
 from handprop.training.randomness import seed_of
 from handprop.training.result import DivergenceError, FitResult
 from handprop.training.run import Run, Start
-from handprop.training.state import trained_network
+from handprop.training.state import TrainState, trained_network, with_frozen
 from handprop.training.stream import Stream, StreamRun
 
 ROUND_SECONDS = 0.2  # often enough for a progress bar and Ctrl-C, rarely enough to cost nothing
@@ -45,6 +45,8 @@ def train(given: Any, xs: Any, ys: Any, options: Options, is_ensemble: bool) -> 
         xs, ys = stream.first if stream else (xs, ys)
         xs = as_numbers(xs, "the input")
         options = _with_defaults(options, xs, stream)
+        if isinstance(options.state, TrainState):  # a run may go on with other layers frozen
+            options = replace(options, state=with_frozen(options.state, nets.frozen))
         options.expect_valid(nets)
 
         rows = xs.shape[1] if is_ensemble and xs.ndim == 3 else math.prod(xs.shape[:1])

@@ -107,6 +107,18 @@ def continued(rule: Any, state: TrainState | None) -> Any:
     return restored(state.rule, rule, "rule") if is_same_kind else rule
 
 
+def with_frozen(state: TrainState, frozen: tuple[int, ...]) -> TrainState:
+    """The state with those layers frozen, in every part of it that is shaped like the network."""
+
+    def is_network(node: Any) -> bool:
+        return isinstance(node, Network)
+
+    def changed(node: Any) -> Any:
+        return replace(node, frozen=frozen) if is_network(node) else node
+
+    return jax.tree.map(changed, state, is_leaf=is_network)
+
+
 def with_learning_layers(net: Network, moved: Network) -> Network:
     """The layers of `moved`, apart from those that are frozen."""
     pairs = enumerate(zip(net.layers, moved.layers, strict=True))

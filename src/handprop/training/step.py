@@ -27,6 +27,7 @@ from handprop.training.state import (
     continued,
     restored,
     rule_of,
+    with_frozen,
     with_learning_layers,
 )
 
@@ -60,9 +61,10 @@ def train_step(
 
     The loss is the mean of each row's loss times its weight, which may be negative. A short batch
     that should count for only a `share` of a full one has its gradient, loss and weight decay
-    scaled by that. The `rule` is by default the state's.
+    scaled by that. The `rule` is by default the state's. One that is given here is not recorded in
+    the state, so prefer `init_state(..., rule=)` if you will save it.
     """
-    net = state.network
+    net, state = state.network, with_frozen(state, state.network.frozen)
     rows, ys, loss = checked_batch(net, xs, ys, loss)
     weights = as_row_weights(
         jnp.ones(len(rows)) if weights is None else weights, len(rows), net.dtype
@@ -103,7 +105,10 @@ def step(
     offers = {
         "trace": lambda: trace,
         "deltas": lambda: undivided(deltas),
-        "per_example": lambda: PerExample(net, undivided(losses), trace, undivided(deltas)),
+        "per_example": lambda: PerExample(
+            net, undivided(losses), trace, undivided(deltas), batch.size * batch.share
+        ),
+        "row_weights": lambda: batch.weights,
         "batch_size": lambda: batch.size,
         "key": lambda: step_key(state.seed, state.step, OPTIMIZER),
         "value": losses.sum,

@@ -15,7 +15,7 @@ class Dense(Layer):
 
     weight: Array  # W [out, in]
     bias: Array | None = None  # b [out]
-    multiplier: float = field(default=1.0, metadata=STATIC)  # c
+    multiplier: float = field(default=1.0, kw_only=True, metadata=STATIC)  # c
 
     def forward(self, x: Array) -> Array:
         product = self.multiplier * (self.weight @ x)
@@ -54,7 +54,7 @@ class Dense(Layer):
 
     @property
     def label(self) -> str:
-        return self.activation.name
+        return self.activation.name if type(self) is Dense else super().label
 
     @property
     def sizes(self) -> tuple[int, int]:

@@ -41,8 +41,7 @@ class Embedding(Layer):
 
     def _ids_and_shares(self, x: Array) -> tuple[Array, Array]:
         """Both are [vectors, ids in each]. Under jit, a number that is no id has the share NaN."""
-        if self.weight.shape[-2] > 2 ** (jnp.finfo(x.dtype).nmant + 1):
-            raise ValueError(f"{x.dtype} cannot tell {self.weight.shape[-2]:,} ids apart")
+        self.expect_exact_ids(x.dtype)
         numbers = x[np.array(self.positions)].reshape(self._vectors, -1)
         is_id, is_padding = self._kinds(numbers)
         counts = jnp.maximum(1, is_id.sum(axis=1, keepdims=True))
@@ -66,7 +65,9 @@ class Embedding(Layer):
 
     def _with_rows(self, ids: Array, terms: Array) -> Self:
         """A table of zeros, with each term added to its id's row."""
-        return replace(self, weight=jnp.zeros(self.weight.shape, terms.dtype).at[ids].add(terms))
+        wide = jnp.promote_types(terms.dtype, jnp.float32)  # a long sum stalls in 16 bits
+        table = jnp.zeros(self.weight.shape, wide).at[ids].add(terms.astype(wide))
+        return replace(self, weight=table.astype(terms.dtype))
 
     # Short cuts, which never build a table for one sample.
 
@@ -100,6 +101,10 @@ class Embedding(Layer):
 
     def backward_by(self, rule: Callable[[Array], Array], x: Array, delta: Array) -> Array:
         return self.backward(x, delta)  # it passes no weight, so there is nothing to replace
+
+    def expect_exact_ids(self, dtype: np.dtype) -> None:
+        if self.weight.shape[-2] > 2 ** (jnp.finfo(dtype).nmant + 1):
+            raise ValueError(f"{dtype} cannot tell {self.weight.shape[-2]:,} ids apart")
 
     def checked_through(self, xs: np.ndarray) -> np.ndarray:
         positions = [position for position in self.positions if position < xs.shape[1]]

@@ -13,6 +13,13 @@ from jax import Array
 from handprop.core.activations import ACTIVATIONS, Activation
 
 STATIC = {"static": True}  # marks a field as a setting, and not a parameter
+SHORT_CUTS = {
+    "gradient_sum",
+    "squared_gradient_sum",
+    "gradient_dot",
+    "kronecker_factors",
+    "backward_by",
+}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -34,6 +41,13 @@ class Layer(_Pytree, ABC):
     activation: Activation = field(default=ACTIVATIONS["identity"], kw_only=True, metadata=STATIC)
 
     takes_dropout: ClassVar[bool] = True  # whether training may drop entries of its input
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A parent's short cuts hold only for the parent's own passes.
+        if vars(cls).keys() & {"forward", "backward", "gradient"}:
+            for name in SHORT_CUTS - vars(cls).keys():
+                setattr(cls, name, getattr(Layer, name))
 
     @property
     @abstractmethod
@@ -76,10 +90,11 @@ class Layer(_Pytree, ABC):
     # What the rest of the library asks of a kind.
 
     def backward_by(self, rule: Callable[[Array], Array], x: Array, delta: Array) -> Array:
-        """What a learning rule sends down. `rule` takes the matrix W of the Wᵀ δ it replaces."""
-        raise TypeError(
-            f"a learning rule stands in for Wᵀ δ, but a {self.kind} layer has no such matrix W"
-        )
+        """What a learning rule sends down. `rule` takes the matrix W of the Wᵀ δ it replaces.
+
+        A kind that has no such matrix leaves this out.
+        """
+        raise NotImplementedError
 
     def checked_through(self, xs: np.ndarray) -> np.ndarray | None:
         """Refuse rows that this kind cannot take, and return the columns that begin z unchanged.

@@ -16,8 +16,8 @@ UNPADDED_FROM = 2**17
 
 def round_up(rows: int, per_doubling: int = 1) -> int:
     """The next size in a series that has `per_doubling` sizes between powers of two."""
-    unit = max(1, 2 ** ((rows - 1).bit_length() - 1) // per_doubling) if rows > 1 else 1
-    return -(-rows // unit) * unit
+    stride = max(1, 2 ** ((rows - 1).bit_length() - 1) // per_doubling) if rows > 1 else 1
+    return -(-rows // stride) * stride
 
 
 def padded(array: Any, rows: int) -> Any:

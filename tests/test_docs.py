@@ -6,7 +6,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 EXAMPLES = {
-    name: "\n".join(blocks)
+    name: blocks
     for name, path in PAGES.items()
     if (
         blocks := re.findall(
@@ -19,7 +19,15 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_pages_examples_run_and_their_assertions_hold(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile(EXAMPLES[name], name, "exec"), {"__name__": __name__})
+    variables, for_flax = {"__name__": __name__}, []
+    for block in EXAMPLES[name]:
+        if "from flax" in block:
+            for_flax.append(block)
+        else:
+            exec(compile(block, name, "exec"), variables)
+    for block in for_flax:  # last, because Flax cannot be imported beside some releases of JAX
+        pytest.importorskip("flax.nnx", exc_type=ImportError)
+        exec(compile(block, name, "exec"), variables)
 
 
 def test_links_lead_somewhere():

@@ -27,7 +27,7 @@ from handprop.views.table_report import write_table_report
 
 class _Watcher(Watcher):
     def __init__(self, has_report: bool) -> None:
-        self.records_gradients = has_report
+        self.records_gradients = self.wants_intervals = has_report
 
     def finished(self, notes: list[Note]) -> None:
         raise_warnings(notes, depth=4)

@@ -131,7 +131,8 @@ def train(
 
     # Score.
     test_rows, last = _test_rows(scored_model, data, split, test_table)
-    training = problem.rows if test_rows is None else problem.rows._replace(clusters=None)
+    has_intervals = test_rows is None and watcher.wants_intervals
+    training = problem.rows if has_intervals else problem.rows._replace(clusters=None)
     scores = {"training": score_model(scored_model, training)}
     if test_rows is not None:
         scores["test"] = score_model(scored_model, test_rows, last)

@@ -77,10 +77,12 @@ class Column:
         identities = self.identities
         return identities[~np.isnan(identities)]
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
+        if self.kind != "number":
+            return False
         present = self.present
-        return self.kind == "number" and len(present) > 0 and not np.any(present % 1)
+        return len(present) > 0 and np.array_equal(present, np.floor(present))
 
     @property
     def is_scattered(self) -> bool:

@@ -13,6 +13,7 @@ class Watcher:
     """How a caller follows a run. This one is silent, but for its warnings at the end."""
 
     records_gradients = False  # for a report
+    wants_intervals = True  # for the training score, if there is no test score
     checkpoints_beside: Path | None = None  # the model's future file
 
     def note(self, text: str) -> None:

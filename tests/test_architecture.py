@@ -21,7 +21,8 @@ LAYERS = (  # noqa: SIM905
     " __main__"
 ).split()
 TABLE_LAYERS = (  # noqa: SIM905
-    "notes settings statistics read cells tasks decide encode migration model score learn pipeline"
+    "notes settings statistics read cells tasks decide encode migration model score learn telling"
+    " pipeline"
 ).split()
 
 

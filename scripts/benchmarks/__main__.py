@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 USUAL = ["mini_batch", "cliffs", "one_sample", "prediction", "functions", "command"]
 USUAL += ["per_example", "residual", "ensembles"]
-SLOW = ["large_files", "report_cost", "tables", "forecasts"]
+SLOW = ["large_files", "report_cost", "tables", "default_model", "forecasts"]
 ON_GPU = [
     "tests",
     "mini_batch",

@@ -10,7 +10,6 @@ from timing import print_head, print_row
 import handprop as hp
 from handprop.research.insights import Scored
 from handprop.sklearn import HandpropClassifier
-from handprop.tables.learn import examples
 
 SHARE = 0.05
 
@@ -20,20 +19,15 @@ def rankings(name: str, seed: int) -> dict[str, list[float]]:
     classes, is_flipped = labels.max() + 1, random.random(len(labels)) < SHARE
     labels = (labels + is_flipped * random.integers(1, classes, len(labels))) % classes
 
-    folds, choose = [], examples.validation_rows
-    examples.validation_rows = lambda *args: folds.append(choose(*args)) or folds[-1]
     model = HandpropClassifier(random_state=seed).fit(frame, labels)
-    examples.validation_rows = choose
 
     xs = model.model_.encode(frame)
     each = [hp.per_example(net, xs, labels, loss="cross_entropy") for net in model.networks_]
     losses = np.array([found.losses for found in each])
-    # A row that no network validated on falls back on the networks' mean.
-    held_out = np.where(folds[0].any(axis=0), (losses * folds[0]).sum(axis=0), losses.mean(axis=0))
     scores = {
+        "The out-of-fold loss": Scored.of(xs, labels, model.out_of_fold_.outputs).losses(),
         "The ensemble's loss": Scored.of(xs, labels, model.predict_proba(frame)).losses(),
         "The networks' mean loss": losses.mean(axis=0),
-        "Loss on validation rows": held_out,
         "Self-influence, ‖g‖²": np.mean([found.norms() ** 2 for found in each], axis=0),
     }
     tops = (20, 100, is_flipped.sum())

@@ -27,7 +27,7 @@ from handprop.views.table_report import write_table_report
 
 class _Watcher(Watcher):
     def __init__(self, has_report: bool) -> None:
-        self.records_gradients = self.wants_intervals = has_report
+        self.records_gradients = self.wants_scores = has_report
 
     def finished(self, notes: list[Note]) -> None:
         raise_warnings(notes, depth=4)
@@ -104,7 +104,7 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         table = self._table(X, has_index=False)  # in scikit-learn, an index is no feature
         trained = train(table, y, sample_weight=weights, watcher=watcher, **options)
         self._adopt(trained.model)
-        self.notes_ = trained.notes
+        self.notes_, self.out_of_fold_ = trained.notes, trained.out_of_fold
         if report is not None:
             write_table_report(report, trained)
 

@@ -16,7 +16,7 @@ from samples import QUICK, as_csv, fit, shop, write
 import handprop as hp
 from handprop import cli
 from handprop.cli import compile_cache
-from handprop.tables.learn import checkpoint, learning
+from handprop.tables.learn import checkpoint, rounds
 
 TRAIN = ["train", "shop.csv", "--target", "bought", *QUICK]
 MODEL = Path(__file__).parents[1] / "fixtures" / "v1-table.safetensors"
@@ -115,7 +115,7 @@ def test_running_out_of_memory_is_explained(handprop, monkeypatch):
     def fail(*args, **kwargs):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB\nmore")
 
-    monkeypatch.setattr(learning, "fit_ensemble", fail)
+    monkeypatch.setattr(rounds, "fit_ensemble", fail)
     outcome = handprop(*TRAIN)
     assert outcome.status == 1
     assert "out of memory" in outcome.err.splitlines()[-1]

@@ -10,7 +10,7 @@ from helpers import assert_same
 from samples import NAMES, QUICK, as_csv, shop, write
 
 import handprop as hp
-from handprop.tables.learn import checkpoint, learning
+from handprop.tables.learn import checkpoint, rounds
 from handprop.training import driver
 
 SHOP = as_csv(shop())
@@ -39,7 +39,7 @@ def test_the_script_trains_on_generated_data_and_sends_only_results_to_standard_
     accuracy = next(line for line in done.stdout.splitlines() if line.startswith("accuracy"))
     assert float(accuracy.split()[2].rstrip("%")) > 95
     assert "100%|" in done.stderr
-    assert "--members 6" in done.stderr
+    assert "--members 12" in done.stderr
     assert "Settings" not in done.stdout
     assert hp.load(tmp_path / "model.safetensors").target.classes == ["A", "B", "C"]
 
@@ -146,7 +146,7 @@ def test_a_class_with_one_member_and_a_table_of_four_rows_train(train):
         (["--class-weight", "perhaps=2"], {}, "no class 'perhaps'"),
         (["--time", "town"], {}, "needs dates or numbers"),
         (["--group", "bought"], {}, "is the target"),
-        (["--type", "size=text"], {}, "unknown column type"),
+        (["--type", "size=picture"], {}, "unknown column type"),
     ],
 )
 def test_bad_input_gets_one_message_before_training(options, changes, message, train):
@@ -169,18 +169,18 @@ def test_no_earlier_model_is_lost_to_divergence_or_to_the_default_name(train):
 
 
 @pytest.mark.parametrize(
-    ("stop", "rounds"), [(KeyboardInterrupt, 3), (SystemExit, 3), (SystemExit, 33)]
+    ("stop", "epochs"), [(KeyboardInterrupt, 3), (SystemExit, 3), (SystemExit, 33)]
 )
-def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, train, monkeypatch):
+def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, epochs, train, monkeypatch):
     options = ["--members", 4, "--epochs", 30, "--out", "m.safetensors"]
     train(*options)
-    whole, fit, seen = hp.load("m.safetensors"), learning.fit_ensemble, []
+    whole, fit, seen = hp.load("m.safetensors"), rounds.fit_ensemble, []
 
     def cut_short(*args, callback, **kwargs):
         def watch(result):
             callback(result)
             seen.append(result.epochs)
-            if len(seen) == rounds:
+            if len(seen) == epochs:
                 raise stop  # nothing catches SystemExit, so it stands for a kill
 
         return fit(*args, callback=watch, **kwargs)
@@ -188,7 +188,7 @@ def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, tra
     with monkeypatch.context() as patch:
         patch.setattr(driver, "ROUND_SECONDS", 0)
         patch.setattr(checkpoint, "SECONDS", 0)
-        patch.setattr(learning, "fit_ensemble", cut_short)
+        patch.setattr(rounds, "fit_ensemble", cut_short)
         if stop is SystemExit:
             with pytest.raises(SystemExit):
                 train(*options)
@@ -197,7 +197,7 @@ def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, rounds, tra
             assert hp.load("m.interrupted.safetensors").settings["members"] == 2
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert "Continuing" not in train(*options, "--seed", 1).err  # and leaves that checkpoint alone
-    assert "Continuing" in train(*options, *["--report", "r.html"] * (rounds > 30)).err
+    assert "Continuing" in train(*options, *["--report", "r.html"] * (epochs > 30)).err
     assert_same(hp.load("m.safetensors").networks, whole.networks)
     assert not list(Path().glob("*.checkpoint"))
 
@@ -207,7 +207,7 @@ def test_a_forecast_that_is_killed_in_its_last_model_continues_exactly(train, mo
     sales = pd.DataFrame({"day": days, "y": range(100)}).to_csv(index=False)
     run = partial(train, "--epochs", 10, "--out", "m.safetensors", content=sales, target="y")
     run()
-    whole, fit, epochs_run = hp.load("m.safetensors"), learning.fit_ensemble, []
+    whole, fit, epochs_run = hp.load("m.safetensors"), rounds.fit_ensemble, []
 
     def watched(nets, matrix, *args, callback, **kwargs):
         def watch(result):
@@ -220,7 +220,7 @@ def test_a_forecast_that_is_killed_in_its_last_model_continues_exactly(train, mo
 
     monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "now_and_then", lambda save, *_, **__: save)
-    monkeypatch.setattr(learning, "fit_ensemble", watched)
+    monkeypatch.setattr(rounds, "fit_ensemble", watched)
     is_killed = True
     with pytest.raises(SystemExit):
         run()

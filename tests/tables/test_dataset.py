@@ -193,4 +193,5 @@ def test_the_encoding_follows_its_formula_even_far_from_zero():
     np.testing.assert_allclose(inputs[:, 0], s / np.sqrt(1 + (s / 3) ** 2), atol=1e-3)
     progress = np.clip((X - low) / (median - low), 0, 1)
     np.testing.assert_allclose(inputs[:, 2], progress - progress.mean(), atol=0.02)
-    assert inputs.shape == (N, 5)
+    np.testing.assert_allclose(inputs[:, 5], (X - X.mean()) / X.std(), atol=1e-3)
+    assert inputs.shape == (N, 6)

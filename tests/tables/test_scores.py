@@ -5,9 +5,10 @@ from scipy.special import softmax
 from sklearn import metrics
 
 import handprop as hp
+from handprop.tables.learn.calibration import calibration
 from handprop.tables.score import scores
 from handprop.tables.tasks import Classification, Regression
-from handprop.tables.tasks.objectives import calibration, on_labels
+from handprop.tables.tasks.objectives import on_labels
 
 RANDOM = np.random.default_rng(0)
 TWO = Classification("y", ["no", "yes"], ["no", "yes"], [0.7, 0.3], positive=1, threshold=0.35)

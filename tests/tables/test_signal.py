@@ -124,7 +124,9 @@ def test_a_code_for_missing_is_named_and_the_option_settles_it(code):
 
 def test_a_target_that_is_never_negative_gets_no_negative_answer():
     grid = {"x": np.linspace(-3, 3, 200)}
-    assert fit({"x": X, "y": np.maximum(X, 0)}).model.predict(grid).min() == 0
+    hinge = {"x": X, "y": np.maximum(X, 0)}
+    assert fit(hinge, loss="squared_error").model.predict(grid).min() == 0
+    assert 0 <= fit(hinge).model.predict(grid).min() < 0.01
     assert fit({"x": X, "y": X}).model.predict(grid).min() < -2
 
 

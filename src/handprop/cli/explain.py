@@ -6,6 +6,8 @@ import jax
 import numpy as np
 
 from handprop.cli.inputs import open_model
+from handprop.core.backprop import forward
+from handprop.interface.building import slice_layers
 from handprop.interface.losses import LOSSES
 from handprop.interface.networks import from_weights
 from handprop.tables.encode.schema import Encoded
@@ -62,10 +64,14 @@ def _of_row(options: Namespace) -> Explanation:
         raise ValueError(
             f"--row counts the file's rows of data from 1 to {seen:,}, not {options.row}"
         )
-    target, loss = model.target, LOSSES[model.settings["loss"]]
+    target = model.target
+    loss = model.loss if isinstance(target, Regression) else LOSSES[model.settings["loss"]]
     if np.isnan(truth[0]) or (target.classes and truth[0] < 0):
         raise ValueError(f"{place} has no {target.name!r} that the model knows, so it has no loss")
     net, x = model.members[0], model.expanded(matrix)[0]
+    if looked_up := len(model.embedded):  # the arithmetic starts from the vectors
+        x = np.asarray(forward(net, x).layers[looked_up].input)
+        net = slice_layers(net, looked_up, None)
     y = model.for_network(Encoded(matrix, truth))[0]
     if not isinstance(target, Regression):
         answer = f"{target.classes[y]!r}, which is class {y}"
@@ -80,4 +86,5 @@ def _of_row(options: Namespace) -> Explanation:
         f" The inputs are its encoded columns. Its {target.name!r} is {answer}."
     )
     rate = 0.01 if options.rate is None else options.rate
-    return explain(net, x, y, loss=loss, rate=rate, names=model.input_names, caption=caption)
+    names = [name for _, name in model.dense_inputs]
+    return explain(net, x, y, loss=loss, rate=rate, names=names, caption=caption)

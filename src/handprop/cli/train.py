@@ -86,7 +86,7 @@ def run(options: Namespace) -> int:
             note(f"Saved the best model so far to {destination.save_unfinished(stop.model)}.")
             note("The same command continues from here.")
             raise
-        print(settings_text(trained.model.settings, trained.model.revisions), file=sys.stderr)
+        print(settings_text(trained.model.settings, trained.model.mix), file=sys.stderr)
         destination.save(trained.model)
         trained.remove_checkpoints()
         note(f"Saved the model to {destination.path}.")
@@ -127,7 +127,7 @@ def _print_scores(trained: TrainedTable, path: Path, as_json: bool) -> None:
         "overfitting": test and suggests_overfitting(scores["training"], test),
         "notes": [each._asdict() for each in trained.notes],
         "settings": model.settings,
-        "revisions": model.revisions,
+        "mix": model.mix,
         "columns": model.decisions(),
     }
     print(json.dumps(results, indent=2), flush=True)

@@ -15,7 +15,7 @@ Description = dict[str, Any]
 
 def from_version_1(old: Description) -> Description:
     decimal = old["decimal"] or "."
-    kept = ("names", "has_header", "is_robust", "group", "settings", "revisions")
+    kept = ("names", "has_header", "is_robust", "group")
     return {name: old[name] for name in kept} | {
         "encodings": [_encoding(encoding, decimal) for encoding in old["encodings"]],
         "task": "classify" if old["target"]["classes"] else "regress",
@@ -23,7 +23,19 @@ def from_version_1(old: Description) -> Description:
         "file_encoding": None,
         "missing": [],
         "series": None,
+        "settings": old["settings"] | {"effort": "medium", "lasso": 0.0},
+        "mix": _mix(old["settings"]["members"], old["revisions"]),
     }
+
+
+def _mix(members: int, revisions: Description) -> list[Description]:
+    """Version 1 could revise the settings after its first two networks."""
+    if not revisions:
+        return [{"name": "dense", "networks": members, "changes": {}}]
+    return [
+        {"name": "dense", "networks": 2, "changes": {}},
+        {"name": "revised", "networks": members - 2, "changes": revisions},
+    ]
 
 
 def _number_format(unit: str, decimal: str) -> Description:

@@ -41,10 +41,10 @@ class TableModel(Schema):
 
     networks: Network  # a stack
     settings: dict[str, Any]
-    revisions: dict[str, Any]  # to those settings, for the networks after the first two
+    mix: list[dict[str, Any]]  # each kind of network: its name, its count, and its other settings
 
     def __repr__(self) -> str:
-        members, sizes = len(self.networks.layers[0].bias), self.networks.sizes
+        members, sizes = len(self.networks.layers[-1].bias), self.networks.sizes
         return f"TableModel({self.target.task} {self.target.name!r}, {members} networks of {sizes})"
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
@@ -103,10 +103,7 @@ class TableModel(Schema):
         classes, (nets, expansion) = len(self.target.classes), self._on_device
         if len(matrix) == 0:
             return np.zeros((0, classes) if classes else 0)
-        answer = partial(_mean_answer, nets, expansion, bool(classes))
-        with beside(nets), jax.enable_x64(True):
-            mean = np.require(in_blocks(answer, block_size(nets, len(matrix)), matrix), None, "W")
-        return self.from_network(mean, matrix)
+        return self.from_network(mean_outputs(nets, expansion, classes, matrix), matrix)
 
     @cached_property
     def _on_device(self) -> tuple[Network, Expansion]:
@@ -144,9 +141,11 @@ def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
     return np.asarray(in_blocks(partial(_expand, expansion), 256, matrix))
 
 
-def last_z(net: Network, expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
-    z = in_blocks(partial(_last_z, net, expansion), block_size(net, len(matrix)), matrix)
-    return np.asarray(z, np.float64)
+def mean_outputs(nets: Network, expansion: Expansion, classes: int, matrix: Any) -> np.ndarray:
+    """The mean of a stack's outputs for compact rows: [rows, classes], or [rows] for a quantity."""
+    answer = partial(_mean_answer, nets, expansion, bool(classes))
+    with beside(nets), jax.enable_x64(True):
+        return np.require(in_blocks(answer, block_size(nets, len(matrix)), matrix), None, "W")
 
 
 @partial(jax.jit, static_argnums=2)
@@ -157,7 +156,7 @@ def _mean_answer(nets: Network, expansion: Expansion, is_classes: bool, rows: Ar
     def answer(net: Network) -> Array:
         z = batch_forward(net, xs).layers[-1].z.astype(np.float64)
         if not is_classes:
-            return z[:, 0]
+            return net.layers[-1].activation.forward(z[:, 0])
         if net.layers[-1].activation.name == "sigmoid":
             z = jax.nn.log_sigmoid(jnp.hstack([-z, z]) if z.shape[1] == 1 else z)
         return jax.nn.softmax(z)
@@ -166,11 +165,6 @@ def _mean_answer(nets: Network, expansion: Expansion, is_classes: bool, rows: Ar
     zero = jnp.zeros((len(rows), max(2, outputs)) if is_classes else len(rows))
     total, _ = jax.lax.scan(lambda total, net: (total + answer(net), None), zero, nets)
     return total / members
-
-
-@jax.jit
-def _last_z(net: Network, expansion: Expansion, rows: Array) -> Array:
-    return batch_forward(net, expansion(rows)).layers[-1].z
 
 
 @jax.jit

@@ -10,26 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handprop.tables.cells.columns import Column
 from handprop.tables.decide.dataset import Dataset, gather
-from handprop.tables.decide.odd_values import (
-    are_few,
-    explains,
-    name_cells,
-    note_missing_codes,
-    wild_rows,
-)
-from handprop.tables.decide.series import yearly_panel
+from handprop.tables.decide.odd_values import odd_values
 from handprop.tables.decide.splitting import held_out
-from handprop.tables.encode.choosing import GUESSES
 from handprop.tables.encode.schema import Encoded, Schema
-from handprop.tables.learn.forecasting import TRIAL_MEMBERS, approaches, best_approach
+from handprop.tables.learn.forecasting import TRIAL_NETWORKS, approaches, best_approach
 from handprop.tables.learn.learning import Interrupted, Learnt
 from handprop.tables.learn.problem import Approach, encode_rows, prepare
 from handprop.tables.learn.recipe import given_settings
 from handprop.tables.learn.trainer import Trainer, Watcher
+from handprop.tables.learn.validation import OutOfFold
 from handprop.tables.model import TableModel
-from handprop.tables.notes import Note, Notes, counted, listed
+from handprop.tables.notes import Note, Notes, counted
 from handprop.tables.read.files import read_table
 from handprop.tables.read.layout import Expected
 from handprop.tables.read.table import Places
@@ -37,6 +29,7 @@ from handprop.tables.score.held_out import TestTable, last_values
 from handprop.tables.score.scores import LastValues, Scores, score_model
 from handprop.tables.score.verdict import verdict
 from handprop.tables.settings import Settings
+from handprop.tables.telling import note_approach, note_guesses, note_shared_rows, note_split
 
 
 class Workings(NamedTuple):
@@ -55,6 +48,7 @@ class TrainedTable:
     scores: dict[str, Scores]  # under "training" and, if any rows were held out, "test"
     notes: list[Note]  # the verdict comes first, if there is one
     verdict: Note | None  # that the model is no better than its baseline, or overfits
+    out_of_fold: OutOfFold | None  # of the scored model, with rows numbered as in the table
     workings: Workings
     remove_checkpoints: Callable[[], None]  # for a caller that asked for them, once it has saved
 
@@ -97,27 +91,27 @@ def train(
     data = gather(
         read_table(table, settings, expected, notes), target, sample_weight, settings, notes
     )
-    wild_targets, known_cause = _odd_values(data, notes)
+    wild_targets, known_cause = odd_values(data, notes)
 
     # Split and encode. Every fault in the input shows here, before any training.
     split = _split(
         data, wild_targets, settings, 0 if test is not None else settings.test_fraction, notes
     )
     problem = prepare(data, split.training, settings, Approach(), notes)
-    _note_guesses(problem.schema, notes)
+    note_guesses(problem.schema, notes)
     test_table = None if test is None else _read_test(test, settings, problem.schema, notes)
     watcher.planned(problem)
 
     # Train. A forecast first tries a few approaches, and at the end learns the test rows too.
     candidates = approaches(data, problem)
     learns_latest = data.is_split_by_time and len(split.test) > 0
-    networks = problem.recipe.members * (2 if learns_latest else 1)
-    networks += TRIAL_MEMBERS * len(candidates) if len(candidates) > 1 else 0
+    networks = problem.most_networks * (2 if learns_latest else 1)
+    networks += TRIAL_NETWORKS * len(candidates) if len(candidates) > 1 else 0
     trainer = Trainer(watcher, notes, problem.is_quick, networks)
     approach = best_approach(candidates, data, split.training, settings, trainer)
     if approach != Approach():
         problem = prepare(data, split.training, settings, approach, Notes())
-        _note_approach(approach, data, notes)
+        note_approach(approach, data, notes)
     learnt = trainer.learn(problem, is_reported=True)
     model = scored_model = learnt.model
     if learns_latest:
@@ -131,13 +125,15 @@ def train(
 
     # Score.
     test_rows, last = _test_rows(scored_model, data, split, test_table)
-    has_intervals = test_rows is None and watcher.wants_intervals
-    training = problem.rows if has_intervals else problem.rows._replace(clusters=None)
-    scores = {"training": score_model(scored_model, training)}
+    # Only the last set of scores needs intervals, and those need the clusters.
+    training = problem.rows if test_rows is None else problem.rows._replace(clusters=None)
+    scores = {}
+    if test_rows is not None or watcher.wants_scores:
+        scores["training"] = score_model(scored_model, training)
     if test_rows is not None:
         scores["test"] = score_model(scored_model, test_rows, last)
     if test_table and test_rows:
-        _note_shared_rows(training, test_rows, notes)
+        note_shared_rows(training, test_rows, notes)
     finding = verdict(scores, learnt.validation_error, data, scored_model, known_cause)
     every_note = list(notes)
     if finding:  # which may repeat a note, as its cause
@@ -148,7 +144,9 @@ def train(
     places = data.places.of(np.concatenate([split.training, split.wild]))
     workings = Workings(learnt, training, test_rows, wild, places)
     remove = trainer.checkpoints.remove if trainer.checkpoints else lambda: None
-    return TrainedTable(model, scores, every_note, finding, workings, remove)
+    found = learnt.out_of_fold
+    found = found and found._replace(rows=places.numbers[found.rows])
+    return TrainedTable(model, scores, every_note, finding, found, workings, remove)
 
 
 def _expect_valid(settings: Settings) -> None:
@@ -156,27 +154,6 @@ def _expect_valid(settings: Settings) -> None:
     given_settings(settings)
     if not 0 <= settings.test_fraction < 1:
         raise ValueError(f"--test-fraction must lie in [0, 1), not {settings.test_fraction}")
-
-
-def _odd_values(data: Dataset, notes: Notes) -> tuple[np.ndarray, str]:
-    """The rows to leave out, and any note about the target that would explain a poor score."""
-    answers, none = data.answers, np.zeros(0, int)
-    target = None if answers.classes else Column(answers.name, "number", answers.values)
-    cause = note_missing_codes(target, data.features, notes)
-    wild = none if target is None or data.is_target_forced else wild_rows(answers.values)
-    if not len(wild) or any(explains(column, wild) for column in data.features):
-        return none, cause
-    found = (
-        f"{counted(len(wild), 'row')} whose {answers.name!r} is far beyond all others:"
-        f" {name_cells(answers.values, wild, data.places)}"
-    )
-    if are_few(wild, len(answers.values)):
-        option = f"--type {answers.name + '=number'!r}"
-        notes.warn(f"Left out {found}. If that is right, keep it with {option}.")
-        return wild, cause
-    if not cause:
-        notes.warn(cause := f"There are {found}. If they are mistakes, mend or empty the cells.")
-    return none, cause
 
 
 def _split(
@@ -187,55 +164,8 @@ def _split(
     if share and not is_test.any():
         notes.say("There are too few rows, groups or moments to hold any out.")
     elif share:
-        _note_split(data, settings, notes)
+        note_split(data, settings, notes)
     return Split(rows[~is_test], rows[is_test], wild)
-
-
-def _note_split(data: Dataset, settings: Settings, notes: Notes) -> None:
-    if data.timeline and data.is_split_by_time:
-        why = "" if settings.time else " The rows are in date order; --time none splits at random."
-        notes.say(f"Holding out the latest rows by {data.timeline.time!r}.{why}")
-        return
-    if data.copies:
-        notes.say(
-            f"Keeping {counted(data.copies, 'duplicate row')} with the original in the split."
-        )
-    if data.group:
-        why = "" if settings.group else " It looks like a repeating id; --group none splits by row."
-        notes.say(f"Keeping rows with the same {data.group!r} on one side, to score new ones.{why}")
-    dates = [column.name for column in data.features if column.kind == "date"]
-    if dates and settings.time is None:
-        notes.say(
-            f"The dates in {dates[0]!r} are not in order, so the test rows are from all times. To"
-            f" score a forecast of later dates, give --time {dates[0]!r}."
-        )
-    elif settings.time is None and (years := yearly_panel(data.features)):
-        notes.say(
-            f"The same series recur in each {years!r}, and the test rows are from all of them. To"
-            f" score a forecast of later ones, give --time {years!r}."
-        )
-
-
-def _note_guesses(schema: Schema, notes: Notes) -> None:
-    if guesses := [f"{e.name!r} ({e.reason})" for e in schema.encodings if e.reason in GUESSES]:
-        notes.warn(
-            f"Left out {listed(guesses)}. To use or to ignore a column, name it in types= or with"
-            " --type."
-        )
-
-
-def _note_approach(approach: Approach, data: Dataset, notes: Notes) -> None:
-    if approach.trend_share < 1 and data.timeline:
-        which = "Half of the networks see" if approach.trend_share else "No network sees"
-        notes.say(
-            f"{which} the trend in {data.timeline.time!r}, since that did best on the latest"
-            " training rows."
-        )
-    if approach.continues_trend:
-        notes.say("The answers continue a straight trend, which held on the latest training rows.")
-    if approach.scales_series and data.timeline:
-        keys = " and ".join(map(repr, data.timeline.keys))
-        notes.say(f"Each series of {keys} is learnt relative to its own recent level.")
 
 
 def _read_test(source: Any, settings: Settings, schema: Schema, notes: Notes) -> TestTable:
@@ -265,11 +195,3 @@ def _test_rows(
     if series is None:
         return encoded, None
     return encoded, last_values(schema.target, data, split.training, series)
-
-
-def _note_shared_rows(training: Encoded, test: Encoded, notes: Notes) -> None:
-    trained = {hash(row.tobytes()) for row in training.matrix}
-    if shared := sum(hash(row.tobytes()) in trained for row in test.matrix):
-        notes.say(
-            f"The training rows also hold {counted(shared, 'test row')}. That flatters a score."
-        )

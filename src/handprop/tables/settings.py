@@ -48,7 +48,9 @@ class FileSettings:
 class ColumnSettings:
     """What the columns are."""
 
-    types: Mapping[Any, str] | None = option("number, category, date or ignore", "COLUMN=TYPE")
+    types: Mapping[Any, str] | None = option(
+        "number, category, date, text or ignore", "COLUMN=TYPE"
+    )
     group: str | None = option("keep rows that share it on one side, or none", "COLUMN")
     time: str | None = option("hold out the latest rows by it, or none", "COLUMN")
 
@@ -68,10 +70,18 @@ class ClassSettings:
 class NetworkSettings:
     """The networks. Each default suits the table, and is printed."""
 
+    effort: Literal["low", "medium", "high"] | None = option(
+        "more takes longer, and is more accurate (default: medium)"
+    )
     layers: Sequence[int] | None = option("hidden layer sizes, or none", "N,N")
     activation: str | None = option("relu, gelu, silu, tanh, sigmoid, ...", "NAME")
-    loss: Literal["squared_error", "cross_entropy", "binary_cross_entropy"] | None = option()
-    optimizer: Literal["adamw", "adam", "sgd"] | None = option()
+    loss: (
+        Literal[
+            "cross_entropy", "binary_cross_entropy", "squared_error", "absolute_error", "poisson"
+        ]
+        | None
+    ) = option()
+    optimizer: Literal["muon", "adamw", "adam", "sgd"] | None = option()
     rate: float | None = option("the peak learning rate")
     momentum: float | None = option("SGD's momentum, or Adam's first beta")
     schedule: Literal["cosine", "constant"] | None = option()
@@ -79,6 +89,7 @@ class NetworkSettings:
     epochs: int | None = option(metavar="N")
     dropout: float | None = option(metavar="SHARE")
     weight_decay: float | None = option(metavar="X")
+    lasso: float | None = option("how hard the first layer is pruned; 0 for not at all", "X")
     label_smoothing: float | None = option(metavar="SHARE")
     members: int | None = option("how many networks are averaged", "N")
     bins: int | None = option("of each number's encoding; 0 for none", "N")

@@ -147,7 +147,7 @@ def _rounds(runs: Sequence[Run], epochs: int, backend: Backend) -> Iterator[None
         weights = sum(array.size for run in runs for array in jax.tree.leaves(run.state.network))
         seconds = np.max(np.asarray(runs[0].job.rows.count)) * (2e-7 + 5e-10 * weights)
     while True:
-        count = min(max(1, int(ROUND_SECONDS / seconds)), runs[0].plan.capacity, epochs - done)
+        count = min(max(1, round(ROUND_SECONDS / seconds)), runs[0].plan.capacity, epochs - done)
         count = int(backend.gathered(count).min())  # each process has its own clock
         start = time.perf_counter()
         on_every_core(methodcaller("advance", count), runs)

@@ -45,7 +45,8 @@ def make_job(
     optimizer = _one_or_each(options.optimizer, as_optimizer, members, "optimizers")
     dropout = None if options.dropout is None else as_setting(options.dropout, "dropout", below=1)
     if members is not None:
-        optimizer = for_each(optimizer, members, "the optimizer's settings")
+        if not isinstance(options.optimizer, list) or _settings_of(optimizer) is not None:
+            optimizer = for_each(optimizer, members, "the optimizer's settings")
         dropout = for_each(dropout, members, "dropout")
     elif any(map(np.ndim, jax.tree.leaves((dropout, _settings_of(optimizer))))):
         raise ValueError("fit takes one value of each setting: for a sweep, use fit_ensemble")

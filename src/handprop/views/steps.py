@@ -9,6 +9,8 @@ from handprop.views.arithmetic import Arithmetic
 
 SHOWN = 4  # units or weights of a layer
 LOSS_FORMULAS = {
+    "absolute_error": ("|a − y|", "the sign of a − y"),
+    "poisson": ("a − y + y ln(y/a), with 0.001 added to a and y", "(a − y)/(a + 0.001)"),
     "squared_error": ("½ Σ (a − y)²", "a − y"),
     "cross_entropy": ("−Σ y ln a", "−y / a"),
     "binary_cross_entropy": ("−Σ [y ln a + (1 − y) ln(1 − a)]", "(1 − y)/(1 − a) − y/a"),

@@ -1,16 +1,13 @@
 """The report on a table model's run."""
 
-from typing import Any
-
-import jax
 import numpy as np
 
 from handprop.research.insights import Axis, Scored, Subject
 from handprop.storage.container import StrPath
 from handprop.tables.encode.schema import Encoded
+from handprop.tables.learn.validation import OutOfFold
 from handprop.tables.model import TableModel
 from handprop.tables.pipeline import TrainedTable, Workings
-from handprop.training.result import FitResult
 from handprop.views.subjects import numbered_history
 
 
@@ -23,11 +20,14 @@ def write_table_report(path: StrPath, trained: TrainedTable) -> None:
 
 def _subject(workings: Workings) -> Subject:
     model, rows = workings.learnt.model, workings.training
-    training = suspected = _scored(model, rows)
+    training = _scored(model, rows)
+    suspected = _out_of_fold(training, workings.learnt.out_of_fold)
     if len(workings.wild.truth):
-        pairs = zip(training, _scored(model, workings.wild), strict=True)
+        pairs = zip(suspected, _scored(model, workings.wild), strict=True)
         suspected = Scored(*map(np.concatenate, pairs))
-    histories, kept = _histories(workings.learnt.stages)
+    # After a resumed run, the networks that were already finished have no history.
+    members = workings.learnt.members
+    members = [member for member in members if len(member.history["loss"])] or members[:1]
 
     def for_net(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         part = Encoded(rows.matrix[chosen], rows.truth[chosen])
@@ -36,8 +36,8 @@ def _subject(workings: Workings) -> Subject:
     return Subject(
         target=model.target.name,
         classes=list(map(str, model.target.classes)),
-        histories=histories,
-        kept=kept,
+        histories=[numbered_history(member.history, member.epochs) for member in members],
+        kept=[member.best_epoch for member in members],
         training=training,
         suspected=suspected,
         test=workings.test and _scored(model, workings.test),
@@ -58,15 +58,13 @@ def _scored(model: TableModel, rows: Encoded) -> Scored:
     return Scored(rows.matrix, rows.truth, outputs, model.target.decide(outputs))
 
 
-def _histories(stages: list[FitResult]) -> tuple[list[dict[str, Any]], list[Any]]:
-    """Each network's history, and the epoch whose weights it kept."""
-    histories, kept = [], []
-    for stage in [stage for stage in stages if stage.epochs] or stages[:1]:
-        for member, epoch in enumerate(np.asarray(stage.state.epoch)):
-            history = jax.tree.map(lambda array, m=member: array[m], stage.history)
-            histories.append(numbered_history(history, epoch))
-            kept.append(stage.best_epoch and stage.best_epoch[member])
-    return histories, kept
+def _out_of_fold(training: Scored, found: OutOfFold | None) -> Scored:
+    """A network can memorise a wrong label, but not one that it never saw."""
+    if found is None:
+        return training
+    outputs = training.outputs.copy()
+    outputs[found.rows] = found.outputs
+    return training._replace(outputs=outputs)
 
 
 def _axes(model: TableModel) -> list[Axis]:

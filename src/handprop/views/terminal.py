@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from handprop.tables.notes import counted
 from handprop.views.text import plain
 
 METRICS = {
@@ -66,11 +67,13 @@ def _kind(column: dict[str, Any]) -> str:
     return "left out" if column["kind"] == "ignore" else column["kind"]
 
 
-def settings_text(settings: dict[str, Any], revisions: dict[str, Any]) -> str:
-    text = _options_text("Settings:", settings)
-    if revisions:
-        text += "\n" + _options_text("The first networks overfit early, so the rest had", revisions)
-    return text
+def settings_text(settings: dict[str, Any], mix: list[dict[str, Any]]) -> str:
+    """The settings of the commonest kind of network, and how the other kinds differ."""
+    lines = [_options_text("Settings:", settings)]
+    for kind in mix if len(mix) > 1 else []:
+        lead = counted(kind["networks"], f"{kind['name']} network")
+        lines.append(_options_text(f"{lead}, with" if kind["changes"] else lead, kind["changes"]))
+    return "\n".join(lines)
 
 
 def _options_text(lead: str, settings: dict[str, Any]) -> str:

@@ -29,7 +29,7 @@ class Embedding(Layer):
 
     def forward(self, x: Array) -> Array:
         ids, shares = self._ids_and_shares(x)
-        vectors = jnp.sum(shares[..., None] * jnp.asarray(self.weight)[ids], axis=1)  # Σ s W[id]
+        vectors = jnp.einsum("vi,viw->vw", shares, jnp.asarray(self.weight)[ids])  # Σ s W[id]
         return jnp.concatenate([x[self._passed], vectors.ravel()])
 
     def backward(self, x: Array, delta: Array) -> Array:

@@ -30,7 +30,7 @@ from handprop.tables.read.arrays import cell_text, holds_typed_numbers, to_float
 from handprop.tables.read.names import name_key
 from handprop.tables.read.table import Cells, Table
 
-KINDS = ("number", "category", "date", "ignore")
+KINDS = ("number", "category", "date", "text", "ignore")
 SAMPLE_CELLS = 2000
 LARGEST_EXACT = 2**53  # whole number in a float64
 
@@ -60,6 +60,7 @@ class Column:
     form: Format | None = None
     units: np.ndarray | None = None  # each row's, if the numbers have several
     is_forced: bool = False  # the user named its kind
+    is_text: bool = False  # the user asked for its words to be learnt
 
     def of(self, rows: np.ndarray) -> "Column":
         data = self.data.of(rows) if isinstance(self.data, Labels) else self.data[rows]
@@ -119,6 +120,8 @@ class TrainingReader:
     def column(self, position: int, kind: str | None = None) -> Column:
         """Read as the given kind, where stray cells count as missing, or else as what it holds."""
         cells = self.table.cells(position)
+        if kind == "text":
+            return replace(self.read_as(cells, "category"), is_forced=True, is_text=True)
         if kind is not None:
             return replace(self.read_as(cells, kind, is_lenient=True), is_forced=True)
         if cells.is_categorical and self.read_as(cells, "category").is_scattered:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from handprop.tables.cells.columns import Column
+from handprop.tables.decide.dataset import Dataset
 from handprop.tables.notes import Notes, counted, listed, some
 from handprop.tables.read.table import Places
 
@@ -88,3 +89,24 @@ def note_missing_codes(target: Column | None, features: Sequence[Column], notes:
             f" --missing {next(iter(columns)):.12g}."
         )
     return cause
+
+
+def odd_values(data: Dataset, notes: Notes) -> tuple[np.ndarray, str]:
+    """The rows to leave out, and any note about the target that would explain a poor score."""
+    answers, none = data.answers, np.zeros(0, int)
+    target = None if answers.classes else Column(answers.name, "number", answers.values)
+    cause = note_missing_codes(target, data.features, notes)
+    wild = none if target is None or data.is_target_forced else wild_rows(answers.values)
+    if not len(wild) or any(explains(column, wild) for column in data.features):
+        return none, cause
+    found = (
+        f"{counted(len(wild), 'row')} whose {answers.name!r} is far beyond all others:"
+        f" {name_cells(answers.values, wild, data.places)}"
+    )
+    if are_few(wild, len(answers.values)):
+        option = f"--type {answers.name + '=number'!r}"
+        notes.warn(f"Left out {found}. If that is right, keep it with {option}.")
+        return wild, cause
+    if not cause:
+        notes.warn(cause := f"There are {found}. If they are mistakes, mend or empty the cells.")
+    return none, cause

@@ -1,6 +1,5 @@
 """Choose each column's encoding. The columns given here hold training rows alone."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -10,12 +9,13 @@ from handprop.tables.cells.labels import Labels
 from handprop.tables.cells.numbers import NumberFormat
 from handprop.tables.decide.evidence import Evidence, merge_spellings
 from handprop.tables.decide.ids import is_row_id
-from handprop.tables.encode.encoding import Encoding, Scale, number_parts, scaled, words_in
+from handprop.tables.encode.encoding import Encoding, Scale, number_parts, scaled
+from handprop.tables.encode.text import are_phrases, are_words, sample_of, tokens_to_know
 from handprop.tables.notes import Notes, listed
 from handprop.tables.statistics import mean_and_deviation
 
-MOST_LEVELS, MOST_WORDS = 256, 512
-LONGEST_RARE = 100  # characters; a longer value is not kept unless it has an input
+MOST_ONE_HOT = 256  # values; a column with more is embedded
+MOST_LEVELS = 100_000
 SAMPLE_ROWS = 100_000  # enough for quantiles
 ROW_ID, ID, FREE_TEXT = "a row id", "an id", "free text or an id"
 GUESSES = (ROW_ID, ID, FREE_TEXT)  # the reasons to leave a column out that could be mistaken
@@ -28,7 +28,9 @@ def choose_encodings(
     encodings, merges = [], []
     for column in evidence.features:
         has_role = column.name in roles
-        if not has_role and column.is_scattered:
+        if not has_role and _is_text(column):
+            encodings.append(_text(column))
+        elif not has_role and column.is_scattered:
             reason = ID if is_named_like_id(column.name) else FREE_TEXT
             encodings.append(Encoding(column.name, "ignore", reason))
         elif isinstance(column.data, Labels):
@@ -49,23 +51,30 @@ def choose_encodings(
 def _last_resort(
     encodings: list[Encoding], columns: Sequence[Column], bins: int, is_robust: bool
 ) -> list[Encoding]:
-    """With nothing else to learn from, a counter is the x of y = f(x), and a text has its words."""
-    kept = []
-    for encoding, column in zip(encodings, columns, strict=True):
-        if encoding.reason == ROW_ID:
-            kept.append(_numbers(column, bins, is_robust))
-        elif encoding.reason == FREE_TEXT and (words := _commonest_words(column)):
-            kept.append(Encoding(column.name, "text", words=words))
-        else:
-            kept.append(encoding)
-    return kept
+    """With nothing else to learn from, a counter is the x of y = f(x)."""
+    return [
+        _numbers(column, bins, is_robust) if encoding.reason == ROW_ID else encoding
+        for encoding, column in zip(encodings, columns, strict=True)
+    ]
 
 
-def _commonest_words(column: Column) -> list[str]:
+def _is_text(column: Column) -> bool:
+    """Free text, or so many phrases, such as the names of products, that new ones will come."""
+    labels = column.data
+    if not isinstance(labels, Labels) or column.is_forced or is_named_like_id(column.name):
+        return column.is_text
+    has_many = int(np.count_nonzero(labels.counts)) > MOST_ONE_HOT
+    if column.is_scattered:
+        return are_words(sample_of(labels, 1000))
+    return has_many and are_phrases(sample_of(labels, 1000))
+
+
+def _text(column: Column) -> Encoding:
     assert isinstance(column.data, Labels)
-    texts = [column.data.texts[code] for code in np.flatnonzero(column.data.counts)]
-    counts = Counter(word for text in texts for word in sorted(words_in(text)))
-    return [word for word, count in counts.most_common(MOST_WORDS) if 5 <= count < len(texts)]
+    tokens, size = tokens_to_know(column.data)
+    if not tokens:  # the texts have no word in common
+        return Encoding(column.name, "ignore", FREE_TEXT)
+    return Encoding(column.name, "text", ids=size, tokens=tokens)
 
 
 def _levels(column: Column, is_id: bool) -> Encoding:
@@ -81,15 +90,16 @@ def _levels(column: Column, is_id: bool) -> Encoding:
     commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
     is_level = np.zeros(len(counts), bool)
     is_level[commonest] = counts[commonest] >= 2
-    rare = [labels.texts[code] for code in np.flatnonzero(~is_level & (counts >= 2))]
+    levels = [labels.texts[code] for code in np.flatnonzero(is_level)]
+    is_embedded = len(levels) > MOST_ONE_HOT
     return Encoding(
         column.name,
         "category",
-        levels=[labels.texts[code] for code in np.flatnonzero(is_level)],
-        rare=[text for text in rare if len(text) <= LONGEST_RARE],
+        levels=levels,
         has_other=bool(seen > is_level.sum() and not is_id),  # an unknown id sets no input
         has_missing=has_missing,
         is_id=is_id,
+        ids=int(is_embedded),
     )
 
 
@@ -142,12 +152,25 @@ def _scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> Scale:
     else:
         centre, spread = mean_and_deviation(values)
     sample = scaled(sample, centre, spread)
-    edges = sample[np.linspace(0, len(sample) - 1, bins + 1).round().astype(int)]
-    edges = np.unique(edges.astype(np.float32)).astype(float)
-    if len(edges) < 3:  # one bin would only repeat the number
-        edges = edges[:0]
+    edges = _edges(sample, bins)
     means = np.clip((sample[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
-    return Scale(part, float(centre), float(spread), low, high, edges.tolist(), means.tolist())
+    plain = []
+    if part == "value" and is_robust and bins and sample.std() > 1e-6:
+        plain = np.array([sample[0], sample[-1], sample.mean(), sample.std()]).tolist()
+    return Scale(
+        part, float(centre), float(spread), low, high, edges.tolist(), means.tolist(), plain
+    )
+
+
+def _edges(sample: np.ndarray, bins: int) -> np.ndarray:
+    """Quantiles, where a value that comes n times counts √n: it needs no more than one edge."""
+    edges, counts = np.unique(sample.astype(np.float32), return_counts=True)
+    if len(edges) > bins + 1:
+        places = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
+        wanted = np.linspace(places[0], places[-1], bins + 1)
+        chosen = np.interp(wanted, places, np.arange(len(edges))).round().astype(int)
+        edges = np.unique(edges[chosen])
+    return edges.astype(float) if len(edges) > 2 else np.zeros(0)  # one bin is only the number
 
 
 def _without_residue(sample: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """All that a model holds about one column, and how it reduces the column to a few numbers."""
 
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -14,12 +13,13 @@ from handprop.tables.cells.labels import UNKNOWN, Labels, Vocabulary, read_label
 from handprop.tables.cells.numbers import NumberFormat
 from handprop.tables.cells.values import Conventions
 from handprop.tables.encode.surprises import EMPTY, FAR, UNSEEN, Surprises
+from handprop.tables.encode.text import bags, words_in
 from handprop.tables.notes import counted
-from handprop.tables.read.names import fold
 from handprop.tables.read.table import Cells
 
 LARGEST = 1e6  # scaled numbers are capped here, so that float32 cannot overflow
 MISSING, OTHER = -1, UNKNOWN  # codes beside those of the levels
+VECTOR_WIDTH = 8  # of an embedded column
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Scale:
     high: float
     edges: list[float]  # in units of s
     means: list[float]  # each bin's mean input, which is subtracted
+    # For an input that is not squashed: the lowest, highest, mean and standard deviation of s.
+    plain: list[float] = field(default_factory=list)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -43,7 +45,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A column's entries in a compact row are its scaled numbers, its words, and then one code."""
+    """A column's entries in a compact row are its scaled numbers, words or tokens, and a code."""
 
     name: str
     kind: str  # "number", "date", "category", "text" or "ignore"
@@ -51,12 +53,14 @@ class Encoding:
     form: Format | None = None
     is_lenient: bool = False  # stray cells count as missing
     scales: list[Scale] = field(default_factory=list)
-    words: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)  # each has an input, in a version 1 file
     levels: list[str] = field(default_factory=list)  # categories or units; each has an input
-    rare: list[str] = field(default_factory=list)  # known, but with no input of their own
+    rare: list[str] = field(default_factory=list)  # known but with no input, in a version 1 file
     has_other: bool = False  # whether those and unknown values share an input
     has_missing: bool = False
     is_id: bool = False  # training hides it on some rows, to learn an answer for new ids
+    ids: int = 0  # how many a row gives an embedding: one for a level, or a text's tokens
+    tokens: list[int] = field(default_factory=list)  # the hashes that have a vector
 
     @classmethod
     def from_description(cls, fields: dict[str, Any]) -> "Encoding":
@@ -77,6 +81,10 @@ class Encoding:
                 parts[0] += " and rarer ones"
         if self.words:
             parts = [f"the {len(self.words)} commonest words"]
+        if self.tokens:
+            parts = [f"{len(self.tokens):,} words, pairs and pieces"]
+        if self.ids:
+            parts.append("embedded")
         if self.has_missing:
             parts.append("missing cells flagged")
         return ", ".join(filter(None, parts))
@@ -85,22 +93,35 @@ class Encoding:
     def codes(self) -> list[int]:
         """The values of the column's code that each have a one-hot input."""
         flags = {OTHER: self.has_other, MISSING: self.has_missing}
-        return [*range(len(self.levels)), *(code for code in flags if flags[code])]
+        levels = range(0 if self.ids else len(self.levels))
+        return [*levels, *(code for code in flags if flags[code])]
 
     @property
     def entries(self) -> int:
-        return len(self.scales) + len(self.words) + bool(self.codes)
+        return self.ids or len(self.scales) + len(self.words) + bool(self.codes)
 
     @property
     def input_names(self) -> list[str]:
+        """Apart from its ids."""
         names = []
         for scale in self.scales:
             name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
             edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
             names += [name, *(f"{name}: {a} to {b}" for a, b in pairwise(edges))]
+            if scale.plain:
+                names.append(f"{name}, unsquashed")
         coded = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
         values = [*self.words, *(coded[code] for code in self.codes)]
         return names + [f"{self.name}: {value}" for value in values]
+
+    @property
+    def table_rows(self) -> int:
+        """Of its embedding."""
+        return len(self.tokens or self.levels)
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {token: place for place, token in enumerate(self.tokens)}
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -123,8 +144,9 @@ class Encoding:
     def compact(self, column: Column, surprises: Surprises) -> list[np.ndarray]:
         """The column's entries. Cells unlike those of training are counted in `surprises`."""
         data = column.data
-        if isinstance(data, Labels) and self.words:
-            return list(self._word_flags(data).T)
+        if isinstance(data, Labels) and self.kind == "text":
+            found = bags(data, self._places, self.ids) if self.ids else self._word_flags(data)
+            return list(found.T)
         if isinstance(data, Labels):
             codes = self._vocabulary.codes(data)
             if np.any(is_unseen := codes == UNKNOWN):
@@ -155,10 +177,6 @@ class Encoding:
         for code in np.flatnonzero(labels.counts):
             flags[code, [places[w] for w in words_in(labels.texts[code]) if w in places]] = True
         return flags[labels.codes]
-
-
-def words_in(text: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+(?:'[^\W\d_]+)?", fold(text)))
 
 
 def number_parts(kind: str, values: np.ndarray) -> dict[str, np.ndarray]:

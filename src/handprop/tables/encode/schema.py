@@ -10,7 +10,7 @@ import numpy as np
 from handprop.tables.cells.columns import Column
 from handprop.tables.cells.values import Conventions
 from handprop.tables.encode import series_scales
-from handprop.tables.encode.encoding import Encoding, scaled
+from handprop.tables.encode.encoding import VECTOR_WIDTH, Encoding, scaled
 from handprop.tables.encode.expansion import Expansion
 from handprop.tables.encode.series_scales import BASE, NEW_SERIES, SPREAD, SeriesScales
 from handprop.tables.encode.surprises import Surprises
@@ -56,7 +56,25 @@ class Schema:
     @property
     def input_names(self) -> list[str]:
         names = [name for encoding in self.used for name in encoding.input_names]
-        return [*names, *self._series_inputs]
+        ids = [f"{e.name}, id {i + 1}" for e in self.embedded for i in range(e.ids)]
+        return [*names, *self._series_inputs, *ids]
+
+    @cached_property
+    def embedded(self) -> list[Encoding]:
+        return [encoding for encoding in self.used if encoding.ids]
+
+    @property
+    def plain_inputs(self) -> int:
+        """How many inputs come before the ids."""
+        return self.expansion.width - sum(encoding.ids for encoding in self.embedded)
+
+    @cached_property
+    def dense_inputs(self) -> list[tuple[Encoding, str]]:
+        """The column and the name of each input of the first dense layer, after the look-ups."""
+        owners = self.owners[self.expansion.source[: self.plain_inputs]]
+        plain = [(self.used[i], name) for i, name in zip(owners, self.input_names, strict=False)]
+        entries = range(1, VECTOR_WIDTH + 1)
+        return plain + [(e, f"{e.name}, vector {i}") for e in self.embedded[::-1] for i in entries]
 
     @cached_property
     def owners(self) -> np.ndarray:

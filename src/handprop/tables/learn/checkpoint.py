@@ -33,7 +33,7 @@ class Checkpoints:
 
     def begin(self, problem: Problem) -> None:
         """Turn to the next model, and load what an earlier run saved of it."""
-        settings = problem.given, problem.recipe, problem.trend_share, problem.schema.used
+        settings = problem.candidates, problem.effort, problem.trend_share, problem.schema.used
         digest = hashlib.sha256(repr(settings).encode())
         for array in (*problem.rows, problem.weights):
             digest.update(np.ascontiguousarray(array).data)

@@ -67,7 +67,7 @@ def _folds(problem: Problem) -> np.ndarray | None:
     strata = truth if problem.schema.target.classes else None
 
     def folds(ids: np.ndarray, share: float, use: int) -> np.ndarray | None:
-        return validation_rows(ids, strata, share, recipe.members, random_stream(recipe.seed, use))
+        return validation_rows(ids, strata, share, problem.folds, random_stream(recipe.seed, use))
 
     held = folds(clusters, recipe.validation_fraction, CLUSTER_FOLDS)
     if problem.expects_new_groups:  # whole groups alone would not reward learning a known id

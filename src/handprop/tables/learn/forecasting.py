@@ -13,7 +13,7 @@ from handprop.tables.notes import Notes
 from handprop.tables.score.scores import score
 from handprop.tables.settings import Settings
 
-TRIAL_MEMBERS = 2
+TRIAL_NETWORKS = 4
 TRIAL_SHARE = 0.2  # of the training rows, the latest
 # One period is thin evidence. So a model does without the trend, or without each series' own scale,
 # only if that cuts the error to this share.
@@ -29,14 +29,16 @@ def approaches(data: Dataset, problem: Problem) -> list[Approach]:
     if data.timeline is None:
         return [Approach()]
     keys, used = data.timeline.keys, {encoding.name for encoding in problem.schema.used}
-    can_scale = keys and used >= set(keys) and data.answers.task == "regress"
+    # A series' own scale makes some targets negative, which Poisson's loss cannot take.
+    is_free = data.answers.task == "regress" and problem.given.get("loss") != "poisson"
+    can_scale = keys and used >= set(keys) and is_free
     can_drop_trend = data.is_split_by_time and problem.trend.any() and not problem.trend.all()
     every = [
         Approach(share, scales)
         for scales in ([True, False] if can_scale else [False])
         for share in ([1, 0] if can_drop_trend else [1])
     ]
-    if data.is_split_by_time and problem.trend.any() and data.answers.task == "regress":
+    if data.is_split_by_time and problem.trend.any() and is_free:
         every.append(Approach(1, bool(can_scale), continues_trend=True))
     can_validate = problem.recipe.validation_fraction > 0 and len(problem.weights) >= FEWEST_ROWS
     return every if can_validate else every[:1]
@@ -59,7 +61,7 @@ def best_approach(
         return candidates[0]
     # These rows may lack a class that the user named.
     small = replace(settings, threshold=None, positive=None, class_weight=None)
-    small.members = TRIAL_MEMBERS
+    small.effort, small.members = "low", None
 
     outputs, spreads = {}, {}
     for approach in candidates:

@@ -13,11 +13,14 @@ from handprop.tables.encode.encoding import Encoding
 from handprop.tables.encode.schema import Encoded, Schema
 from handprop.tables.encode.series_scales import SeriesScales
 from handprop.tables.encode.surprises import Surprises
+from handprop.tables.learn.candidates import Candidate, candidates_for
 from handprop.tables.learn.recipe import (
+    Effort,
     Given,
     Recipe,
     choose_bins,
     complete,
+    effort_for,
     given_settings,
     parameter_count,
 )
@@ -48,18 +51,30 @@ class Problem(NamedTuple):
     trend_share: float
     given: Given
     recipe: Recipe
+    effort: Effort
+    candidates: list[Candidate]
 
     @property
-    def trend_members(self) -> int:
-        """How many networks, from the first, see the trend."""
-        return math.ceil(self.trend_share * self.recipe.members)
+    def folds(self) -> int:
+        return self.effort.folds
+
+    @property
+    def most_networks(self) -> int:
+        """How many will be trained, at most."""
+        first = min(self.effort.first_folds, self.folds)
+        survivors = min(self.effort.survivors, len(self.candidates))
+        return len(self.candidates) * first + survivors * (self.folds - first)
+
+    def sees_trend(self, fold: int) -> bool:
+        """A share of a half means every other fold, from the first."""
+        return math.ceil(self.trend_share * (fold + 1)) > math.ceil(self.trend_share * fold)
 
     @property
     def is_quick(self) -> bool:
         """Whether to train on the CPU even where there is a GPU."""
         recipe, schema, rows = self.recipe, self.schema, len(self.weights)
-        parameters = parameter_count(recipe, schema.expansion.width, schema.target)
-        work = parameters * rows * recipe.epochs * recipe.members
+        parameters = parameter_count(recipe, schema)
+        work = parameters * rows * recipe.epochs * self.most_networks
         return work <= MOST_QUICK_WORK or has_small_steps(
             parameters, recipe.batch_size, rows, recipe.members
         )
@@ -71,6 +86,9 @@ def prepare(
     """Decide everything that depends on the values in these rows, and encode them."""
     given, answers = given_settings(settings), data.answers.of(rows)
     target = TASKS[answers.task].of(answers).with_threshold(settings.threshold, settings.positive)
+    truth = target.truth(answers)
+    has_series = approach.scales_series or approach.continues_trend
+    target = target.suited_to(truth, given.get("loss"), has_series)
     evidence = Evidence(answers, [column.of(rows) for column in data.features])
     bins = choose_bins(given, len(rows), sum(c.kind != "category" for c in data.features))
     is_robust = settings.scaling != "standard"
@@ -96,8 +114,7 @@ def prepare(
             f"there is no column to learn from ({reasons}). --type overrides a decision"
         )
     columns = {column.name: column for column in evidence.features}
-    truth = target.truth(answers)
-    if timeline and (approach.scales_series or approach.continues_trend):
+    if timeline and has_series:
         names = timeline.keys if approach.scales_series else []
         keys = {name: chosen[name].identities(columns[name]) for name in names}
         ys, has_slopes = target.for_network(truth), approach.continues_trend
@@ -111,6 +128,7 @@ def prepare(
     if not weights.any():
         raise ValueError("every row's weight is zero")
     matrix = schema.compact((columns[e.name] for e in schema.used), len(rows), Surprises())
+    recipe, effort = complete(given, len(rows), schema, bins), effort_for(given, len(rows))
     return Problem(
         schema,
         Encoded(matrix, truth, data.clusters.ids[rows]),
@@ -119,7 +137,9 @@ def prepare(
         _trend_inputs(schema, timeline.time if timeline else None),
         approach.trend_share,
         given,
-        complete(given, len(rows), schema.expansion.width, bins, target),
+        recipe,
+        effort,
+        candidates_for(recipe, given, schema, effort.candidates),
     )
 
 

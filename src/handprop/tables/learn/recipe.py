@@ -3,25 +3,42 @@
 import math
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from handprop.core.activations import ACTIVATIONS, Activation
 from handprop.interface.checks import as_setting, expect_count, look_up
+from handprop.tables.encode.encoding import VECTOR_WIDTH
+from handprop.tables.encode.schema import Schema
 from handprop.tables.settings import NetworkSettings, Settings, as_list
-from handprop.tables.tasks import Target
 
 MOST_PARAMETERS = 200_000_000  # over all members
 MOST = {"members": 1000, "bins": 256, "batch_size": 2**31 - 1, "epochs": 10**7, "seed": 2**32 - 1}
-FIRST_MEMBERS = 2  # train before the others, and show how soon this table overfits
-EARLY = 0.4  # a best epoch before this share of the run is a sign of noisy targets
+MANY_ROWS = 100_000  # from here on, a few rows validate as well as a whole fold would
 
 Given = dict[str, Any]  # the settings that the user fixed
+
+
+class Effort(NamedTuple):
+    candidates: int
+    first_folds: int  # on which all of them train
+    survivors: int  # the most that go on to the other folds
+    folds: int
+    members: int
+    length: float  # of each network's training, beside the usual
+
+
+EFFORTS = {
+    "low": Effort(candidates=2, first_folds=1, survivors=2, folds=2, members=4, length=0.7),
+    "medium": Effort(candidates=4, first_folds=2, survivors=3, folds=6, members=12, length=1),
+    "high": Effort(candidates=8, first_folds=4, survivors=4, folds=8, members=32, length=1.7),
+}
 
 
 @dataclass(frozen=True)
 class Recipe:
     """`NetworkSettings` with nothing left open."""
 
+    effort: str
     layers: list[int]
     activation: str
     loss: str
@@ -33,6 +50,7 @@ class Recipe:
     epochs: int
     dropout: float
     weight_decay: float
+    lasso: float
     label_smoothing: float
     members: int
     bins: int
@@ -64,50 +82,69 @@ def _checked(name: str, value: Any) -> Any:
         if value > MOST[name]:
             raise ValueError(f"{what} is {value:,}, and the limit is {MOST[name]:,}")
         return int(value)
-    if name in ("loss", "optimizer", "schedule", "scaling"):
+    if name in ("effort", "loss", "optimizer", "schedule", "scaling"):
         return str(value)
-    return as_setting(value, what, math.inf if name in ("rate", "weight_decay") else 1)
+    return as_setting(value, what, math.inf if name in ("rate", "weight_decay", "lasso") else 1)
 
 
 def choose_bins(given: Given, rows: int, numbers: int) -> int:
     """Bins are the largest single gain, but each costs an input and needs rows to fill it."""
-    bins = min(24, rows // 25, 600 // max(1, numbers))
+    bins = min(40, rows // 20, 800 // max(1, numbers))
     return given.get("bins", bins if bins >= 3 else 0)
 
 
-def complete(given: Given, rows: int, inputs: int, bins: int, target: Target) -> Recipe:
+def effort_for(given: Given, rows: int) -> Effort:
+    effort = EFFORTS[given.get("effort", "medium")]
+    if rows >= MANY_ROWS:  # one fold is evidence enough, and more networks add little
+        folds = min(effort.folds, max(2, effort.members // 3))
+        effort = effort._replace(first_folds=1, survivors=2, folds=folds, members=folds)
+    if "members" in given:
+        effort = effort._replace(folds=given["members"], members=given["members"])
+    return effort
+
+
+def complete(given: Given, rows: int, schema: Schema, bins: int) -> Recipe:
     """Fill in what the user left open."""
+    target, effort = schema.target, effort_for(given, rows)
     loss = given.get("loss", target.loss_names[0])
     if loss not in target.loss_names:
-        raise ValueError(f"{loss} is for classes, but the task is a regression")
+        needed, found = "classes", "a regression"
+        if target.classes:
+            needed, found = "a quantity", "classes. For a quantity, give --task regress"
+        raise ValueError(f"{loss} is for {needed}, but the task is {found}")
     if given.get("label_smoothing") and loss != "cross_entropy":
         raise ValueError("label smoothing needs classes and the cross_entropy loss")
     # Smoothing needs validation rows to be calibrated away.
     is_smoothed = loss == "cross_entropy" and given.get("validation_fraction") != 0
-    batch_size = given.get("batch_size", 32 if rows < 200 else 128 if rows < 100_000 else 256)
-    rows_seen = 128 * 1000 * math.sqrt(rows / 3000)  # grows more slowly than the rows
-    optimizer = given.get("optimizer", "adamw")
+    batch_size = given.get("batch_size", 32 if rows < 200 else 128 if rows < MANY_ROWS else 256)
+    rows_seen = 128 * 750 * math.sqrt(rows / 3000)  # grows more slowly than the rows
+    if all(encoding.kind == "text" for encoding in schema.used):  # it is learnt in a few epochs
+        rows_seen /= 6
+    optimizer = given.get("optimizer", "muon")
+    is_regularised = optimizer in ("muon", "adamw")
     default = Recipe(
+        effort="medium",
         layers=_layers(rows, len(target.classes)),
         activation="gelu",
         loss=loss,
         optimizer=optimizer,
-        rate=(0.05 if optimizer == "sgd" else 0.015) * min(1, math.sqrt(batch_size / 128)),
+        rate=(0.05 if optimizer == "sgd" else 0.02) * min(1, math.sqrt(batch_size / 128)),
         momentum=0.9,
         schedule="cosine",
         batch_size=batch_size,
-        epochs=min(200, max(4, round(rows_seen / rows))),
-        dropout=0.1,
-        weight_decay=0.1 if optimizer == "adamw" else 0.0,
+        epochs=round(effort.length * min(150, max(4, rows_seen / rows))),
+        dropout=0.0,
+        weight_decay=0.1 if is_regularised else 0.0,
+        lasso=0.7 if is_regularised else 0.0,
         label_smoothing=target.smoothing if is_smoothed else 0.0,
-        members=6 if rows < 100_000 else 4,
+        members=effort.members,
         bins=bins,
         scaling="robust",
-        validation_fraction=_validation_fraction(rows),
+        validation_fraction=_validation_fraction(rows, given.get("effort", "medium")),
         seed=0,
     )
     recipe = replace(default, **given)
-    parameters = recipe.members * parameter_count(recipe, inputs, target)
+    parameters = recipe.members * parameter_count(recipe, schema)
     if parameters > MOST_PARAMETERS:
         raise ValueError(
             f"the model would have {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}:"
@@ -116,32 +153,22 @@ def complete(given: Given, rows: int, inputs: int, bins: int, target: Target) ->
     return recipe
 
 
-def parameter_count(recipe: Recipe, inputs: int, target: Target) -> int:
+def parameter_count(recipe: Recipe, schema: Schema) -> int:
     """Of one member."""
-    sizes = [inputs, *recipe.layers, target.last_layer(recipe.loss)[1]]
-    return sum((m + 1) * n for m, n in pairwise(sizes))
+    outputs = len(schema.target.last_layer(recipe.loss)[1])
+    sizes = [len(schema.dense_inputs), *recipe.layers, outputs]
+    tables = sum(encoding.table_rows * VECTOR_WIDTH for encoding in schema.embedded)
+    return tables + sum((m + 1) * n for m, n in pairwise(sizes))
 
 
 def _layers(rows: int, classes: int) -> list[int]:
     if classes > 2:
         return [128, 128] if rows < 10_000 else [256, 128]
-    return [64, 64] if rows < 5000 else [128, 64] if rows < 100_000 else [128, 128]
+    return [64, 64] if rows < MANY_ROWS else [128, 128]
 
 
-def _validation_fraction(rows: int) -> float:
+def _validation_fraction(rows: int, effort: str) -> float:
+    """One fold in so many, unless the rows are very few or very many."""
     if rows < 20:
         return 0.0
-    return 0.2 if rows < 300 else 0.1 if rows < 100_000 else 0.02
-
-
-def revised(recipe: Recipe, given: Given, best_epochs: list[int] | None) -> Recipe:
-    """If the first networks overfit early, the others get a shorter, more regularised run."""
-    if best_epochs is None or sum(best_epochs) >= EARLY * recipe.epochs * len(best_epochs):
-        return recipe
-    stricter = replace(
-        recipe,
-        epochs=max(4, round(EARLY * recipe.epochs)),
-        dropout=0.3,
-        weight_decay=5 * recipe.weight_decay,
-    )
-    return replace(stricter, **given)
+    return 0.02 if rows >= MANY_ROWS else 1 / max(6, EFFORTS[effort].folds)

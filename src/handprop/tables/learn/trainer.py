@@ -13,7 +13,7 @@ class Watcher:
     """How a caller follows a run. This one is silent, but for its warnings at the end."""
 
     records_gradients = False  # for a report
-    wants_intervals = True  # for the training score, if there is no test score
+    wants_scores = True  # even if no rows are held out
     checkpoints_beside: Path | None = None  # the model's future file
 
     def note(self, text: str) -> None:
@@ -38,7 +38,7 @@ class Trainer:
         self.checkpoints = None if path is None else Checkpoints(path, notes)
 
     def learn(self, problem: Problem, is_reported: bool = False) -> Learnt:
-        members = problem.recipe.members
+        members = problem.most_networks
 
         def progress(share: float) -> None:
             self._watcher.progress(min(1, (self._done + share * members) / self._networks))

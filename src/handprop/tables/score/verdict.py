@@ -58,6 +58,6 @@ def _likely_cause(scores: dict[str, Scores], data: Dataset, schema: Schema) -> s
         )
     if guessed := [e.name for e in schema.encodings if e.reason in GUESSES]:
         return f"The columns in use say little about {name}, and it may lie in {some(guessed)}."
-    if scores["training"]["rows"] < 100:
+    if len(data.answers.values) < 120:
         return f"There may be too few rows, or the columns say little about {name}."
     return f"The columns seem to say little about {name}."

@@ -138,10 +138,16 @@ class Classification:
     def for_network(self, truth: np.ndarray) -> np.ndarray:
         return truth.astype(np.int32)
 
-    def last_layer(self, loss: str) -> tuple[str, int]:
+    def suited_to(self, truth: np.ndarray, loss: str | None, has_series: bool) -> "Classification":
+        return self
+
+    def last_layer(self, loss: str, smoothing: float = 0.0) -> tuple[str, np.ndarray]:
+        """Its activation, and the biases that give the usual answer."""
+        shares = (1 - smoothing) * np.array(self.shares) + smoothing / len(self.shares)
         if loss == "binary_cross_entropy":
-            return "sigmoid", 1 if len(self.classes) == 2 else len(self.classes)
-        return "softmax", len(self.classes)
+            odds = shares / (1 - shares)
+            return "sigmoid", np.log(odds[1:] if len(odds) == 2 else odds)
+        return "softmax", np.log(shares) - np.log(shares).mean()
 
     def loss(self, name: str, smoothing: float = 0.0) -> Loss:
         return on_labels(name, smoothing)

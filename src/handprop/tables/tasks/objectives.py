@@ -1,16 +1,18 @@
-"""Losses for class labels, written as any user's would be, and the calibration of probabilities."""
+"""The table model's losses, written as any user's would be."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from handprop.core.losses import FromZ, Loss
-from handprop.core.network import Network
-from handprop.interface.losses import LOSSES
+from handprop.interface.losses import LOSSES, squared_error
+
+SMALLEST_RATE = 1e-3  # is added to both sides of Poisson's loss, which keeps its slope finite
+
+Formula = Callable[[Array, Any], Array]
 
 
 @cache  # the same object each time, so that jit compiles once
@@ -36,47 +38,38 @@ def on_labels(name: str, smoothing: float) -> Loss:
     )
 
 
-def calibration(
-    z: np.ndarray, labels: np.ndarray, weights: np.ndarray, tilt: np.ndarray
-) -> tuple[float, float]:
-    """The a and b for which softmax(a z + b tilt) has the least log loss, by Newton's method.
-
-    Label smoothing makes a network timid, and lifts rare classes: a undoes the one and b, with the
-    classes' log shares as the tilt, the other. SciPy's solvers take longer to import than a small
-    table takes to train.
-    """
-    rows, classes = z.shape
-    features = np.stack([z, np.broadcast_to(tilt, z.shape)])  # [2, rows, classes]
-    # One imagined mistake keeps a perfect validation score from claiming certainty.
-    doubt = 1 / (rows + 2)
-    targets = (1 - doubt) * (labels[:, None] == np.arange(classes)) + doubt / classes
-    weights, start = weights / weights.mean(), np.array([1.0, 0.0])
-
-    def assess(ab: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(ab, features, 1)
-        logits -= logits.max(axis=1, keepdims=True)
-        log_p = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
-        return -weights @ (targets * log_p).sum(axis=1) + np.sum((ab - start) ** 2) / 2, np.exp(
-            log_p
-        )
-
-    ab, (value, p), reach = start, assess(start), 1.0
-    for _ in range(12):
-        centred = features - (p * features).sum(axis=2, keepdims=True)
-        gradient = np.tensordot(features, weights[:, None] * (p - targets)) + ab - start
-        hessian = np.tensordot(centred * (weights[:, None] * p), centred, ((1, 2), (1, 2)))
-        trial = ab - reach * np.linalg.solve(hessian + np.eye(2), gradient)
-        trial_value, trial_p = assess(trial)
-        if trial_value < value and trial[0] > 0:
-            ab, value, p, reach = trial, trial_value, trial_p, 1.0
-        else:
-            reach /= 2
-    return float(ab[0]), float(ab[1])
+def _absolute_value(a: Array, y: Array) -> Array:
+    return jnp.sum(jnp.abs(a - y))  # L = |a − y|
 
 
-def calibrated(nets: Network, scale: float, shift: np.ndarray) -> Network:
-    """Fold z ← scale · z + shift into the last layer, so that the networks stay ordinary."""
-    *hidden, last = nets.layers
-    weight, bias = np.asarray(last.weight), np.asarray(last.bias)
-    moved = (scale * bias + shift).astype(bias.dtype)
-    return jax.device_put(Network((*hidden, replace(last, weight=scale * weight, bias=moved))))
+def _absolute_derivative(a: Array, y: Array) -> Array:
+    return jnp.sign(a - y)  # ∂L/∂a = ±1
+
+
+def _poisson_value(a: Array, y: Array) -> Array:
+    a, y = a + SMALLEST_RATE, y + SMALLEST_RATE
+    return jnp.sum(a - y + y * jnp.log(y / a))  # L = a − y + y ln(y/a)
+
+
+def _poisson_derivative(a: Array, y: Array) -> Array:
+    return (a - y) / (a + SMALLEST_RATE)  # ∂L/∂a = (a − y)/a, which averages 0 at the mean of y
+
+
+absolute_error = Loss(_absolute_value, _absolute_derivative, "absolute_error")
+poisson = Loss(_poisson_value, _poisson_derivative, "poisson")
+FOR_QUANTITIES = {loss.name: loss for loss in (squared_error, absolute_error, poisson)}
+
+
+def _either(first: Formula, second: Formula) -> Formula:
+    def formula(a: Array, target: Any) -> Array:
+        y, is_second = target
+        return jnp.where(is_second, second(a, y[None]), first(a, y[None]))
+
+    return formula
+
+
+# Its target is (y, whether to use Poisson's loss), so that one compiled program serves for both.
+squared_or_poisson = Loss(
+    _either(squared_error.value, poisson.value),
+    _either(squared_error.derivative, poisson.derivative),
+)

@@ -8,13 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from handprop.core.losses import Loss
-from handprop.interface.losses import LOSSES
 from handprop.tables.cells.numbers import NumberFormat, read_numbers
 from handprop.tables.cells.values import Conventions
 from handprop.tables.notes import Notes
 from handprop.tables.read.table import Cells
 from handprop.tables.statistics import mean_and_deviation
 from handprop.tables.tasks.answers import Answers
+from handprop.tables.tasks.objectives import FOR_QUANTITIES
+
+SKEWED = 1.0  # the mean cube of the standardised targets
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,12 @@ class Regression:
     spread: float
     floor: float | None = None  # no answer is lower
     form: NumberFormat = field(default_factory=NumberFormat)
+    output: str = "identity"  # the networks' last activation
+    usual: float = 0.0  # what they give for the mean of y
 
     task: ClassVar = "regress"
     classes: ClassVar[list[Any]] = []
-    loss_names: ClassVar = ("squared_error",)
+    loss_names: ClassVar = tuple(FOR_QUANTITIES)
     smoothing: ClassVar = 0.0
     usual_answer: ClassVar = "the mean"
     error_name: ClassVar = "rmse"
@@ -40,6 +44,23 @@ class Regression:
         is_never_negative = answers.values.min() >= -1e-9 * spread  # but for rounding residue
         floor = 0.0 if is_never_negative else None
         return cls(answers.name, centre, spread or 1.0, floor, answers.form)
+
+    def suited_to(self, truth: np.ndarray, loss: str | None, has_series: bool) -> "Regression":
+        """For counts and for amounts with a long tail, the networks end in a softplus.
+
+        That is an exponential for small answers, where effects multiply, and a straight line for
+        large ones, which cannot explode. No logarithm is taken of y, so the mean has no bias.
+        """
+        if loss == "poisson" and self.floor is None:
+            raise ValueError(
+                f"the poisson loss is for counts and amounts, but {self.name!r} goes down to"
+                f" {truth.min():.6g}"
+            )
+        usual, skew = self.centre / self.spread, np.mean(self.for_network(truth) ** 3)
+        is_skewed = self.floor is not None and skew > SKEWED and usual < 3
+        if loss == "poisson" or (loss is None and is_skewed and not has_series):
+            return replace(self, centre=0.0, output="softplus", usual=usual)
+        return self
 
     @classmethod
     def from_description(cls, fields: dict[str, Any]) -> "Regression":
@@ -76,11 +97,15 @@ class Regression:
     def for_network(self, truth: np.ndarray) -> np.ndarray:
         return ((truth - self.centre) / self.spread).astype(np.float32)
 
-    def last_layer(self, loss: str) -> tuple[str, int]:
-        return "identity", 1
+    def last_layer(self, loss: str, smoothing: float = 0.0) -> tuple[str, np.ndarray]:
+        """Its activation, and the biases that give the usual answer."""
+        if self.output == "identity":
+            return self.output, np.zeros(1)
+        usual = max(self.usual, 1e-6)
+        return self.output, np.array([usual + math.log(-math.expm1(-usual))])
 
     def loss(self, name: str, smoothing: float = 0.0) -> Loss:
-        return LOSSES[name]
+        return FOR_QUANTITIES[name]
 
     def outputs(self, mean: np.ndarray) -> np.ndarray:
         """From the networks' mean to the target's units."""
@@ -104,7 +129,7 @@ class Regression:
 
     def baseline(self, last: np.ndarray) -> np.ndarray:
         """Outputs from `as_numbers` of each row's last known answer, or NaN if it has none."""
-        return np.nan_to_num(last[:, 0], nan=self.centre)
+        return np.nan_to_num(last[:, 0], nan=self.centre + self.spread * self.usual)
 
     def marks(self, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """All that the scores need to know of each row."""

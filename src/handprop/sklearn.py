@@ -1,6 +1,6 @@
 """The default table model behind scikit-learn's interface. Install `handprop[sklearn]`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +64,7 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         model, task = load(path), "classify" if issubclass(cls, ClassifierMixin) else "regress"
         if not isinstance(model, TableModel) or model.target.task != task:
             raise ValueError(f"{path} does not hold a table model that can {task}")
-        saved = {field.name: model.settings[field.name] for field in fields(NetworkSettings)}
+        saved = {name: model.settings[name] for name in model.given if name != "seed"}
         estimator = cls(**saved, missing=model.missing or None, random_state=model.settings["seed"])
         estimator._adopt(model)
         if isinstance(target := model.target, Classification):

@@ -19,7 +19,14 @@ N = 900
 RANDOM = np.random.default_rng(2)
 XS, NOISE = RANDOM.uniform(-1, 1, (N, 6)), RANDOM.normal(size=N)
 LINE = XS.sum(axis=1)
-STEPS = RANDOM.normal(size=30)[(15 * (XS[:, 0] + 1)).astype(int)]
+HEIGHTS = RANDOM.normal(size=30)
+
+
+def steps(xs):
+    return HEIGHTS[(7 * (xs[:, 0] + 1)).astype(int)]
+
+
+STEPS = steps(XS)
 
 
 def networks_named(model, *names):
@@ -49,10 +56,11 @@ def test_a_smooth_table_gets_networks_that_ignore_the_bins():
 
 
 def test_a_table_of_steps_gets_bins_and_the_losers_are_dropped_early(calls):
-    model = tables.train(XS, STEPS + NOISE / 20).model
+    xs = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
+    model = tables.train(xs, steps(xs), epochs=20).model
     assert all(np.any(net.layers[0].weight[:, model.expansion.is_bin]) for net in model.members)
     assert networks_named(model, "smooth") == 0
-    assert r2(model.predict(XS), STEPS) > 0.8
+    assert r2(model.predict(XS[:, :3]), STEPS) > 0.8
     first, second = (len(nets) for nets, _ in calls)
     assert first == 4 * 2
     assert second <= 3 * 4
@@ -128,7 +136,7 @@ def test_out_of_fold_answers_cover_every_row_and_come_from_networks_that_never_s
 def test_a_skewed_target_is_answered_in_its_units_without_bias(kind, loss, tmp_path):
     mean = np.exp(1.5 * XS[:, 0] + XS[:, 1])
     y = RANDOM.poisson(mean) if kind == "counts" else mean * np.exp(NOISE / 2 - 1 / 8)
-    trained = fit(XS, y, task="regress", loss=loss, members=4, test_fraction=0)
+    trained = fit(XS, y, task=None if loss else "regress", loss=loss, members=4, test_fraction=0)
     hp.save(tmp_path / "m", trained.model)
     model = hp.load(tmp_path / "m")
     answers = model.predict(XS)
@@ -149,11 +157,11 @@ def test_the_absolute_error_finds_the_median():
 
 @pytest.mark.parametrize(
     ("y", "loss", "message"),
-    [(LINE, "poisson", "goes down to -"), (LINE > 0, "absolute_error", "--task regress")],
+    [(LINE, "poisson", "goes down to -"), (LINE > 0, "absolute_error", "is for a quantity")],
 )
 def test_a_loss_that_does_not_suit_the_target_is_refused(y, loss, message):
     with pytest.raises(ValueError, match=message):
-        fit(XS, y, loss=loss)
+        fit(XS, y, loss=loss, task="classify" if y.dtype == bool else None)
 
 
 @pytest.mark.parametrize("loss", [objectives.poisson, objectives.absolute_error])
@@ -237,3 +245,28 @@ def test_text_that_says_nothing_does_no_harm():
     with_text, without = fit(frame, members=4), fit(frame, members=4, ignore="note")
     assert with_text.model.mix[0]["name"] == "unembedded"
     assert with_text.scores["test"]["rmse"] < 1.05 * without.scores["test"]["rmse"]
+
+
+def test_text_that_was_asked_for_but_has_no_words_in_common_is_explained():
+    table = {"t": [f"{i}x" for i in range(N)], "x": LINE, "y": LINE}
+    assert "no word is in three rows" in said(fit(table, types={"t": "text"}, epochs=1))
+
+
+@pytest.mark.parametrize("effort", ["low", "medium"])
+def test_no_hidden_layer_gives_a_straight_line_even_for_a_skewed_target(effort):
+    xs = np.column_stack([np.exp(NOISE), XS[:, 0] + 1])
+    plain = {"layers": [], "bins": 0, "scaling": "standard", "effort": effort}
+    assert tables.train(xs, xs @ [3, 1], **plain).scores["test"]["r2"] > 0.999
+
+
+def test_out_of_fold_rows_are_positions_in_a_file_with_gaps(tmp_path):
+    frame = pd.DataFrame({"x": LINE, "y": np.where(NOISE > 1, np.nan, LINE)})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    rows, outputs = fit(tmp_path / "t.csv").out_of_fold
+    assert r2(outputs, frame["y"].iloc[rows].to_numpy()) > 0.99
+
+
+def test_a_loaded_estimator_has_the_parameters_that_it_was_given(tmp_path):
+    fitted = HandpropRegressor(effort="low", layers=[4], epochs=2).fit(XS, np.exp(LINE))
+    fitted.save(tmp_path / "m")
+    assert HandpropRegressor.load(tmp_path / "m").get_params() == fitted.get_params()

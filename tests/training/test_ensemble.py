@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import jax
 import numpy as np
 import pytest
@@ -87,3 +89,21 @@ def test_arguments_that_do_not_fit_the_members_are_refused(changes, message):
     settings = {"nets": members(2), "loss": LOSS, "optimizer": hp.sgd(0.1), "epochs": 1, "key": KEY}
     with pytest.raises(ValueError, match=message):
         hp.fit_ensemble(xs=xs, ys=ys, **settings | changes)
+
+
+def test_a_list_of_optimizers_may_hold_arrays():
+    class Masked(NamedTuple):
+        mask: np.ndarray
+
+        def init(self, net):
+            return ()
+
+        def update(self, grads, state, net):
+            return jax.tree.map(lambda grad: -0.1 * self.mask.sum() * grad, grads), state
+
+    net, xs = hp.init(jax.random.key(0), [2, 1]), np.eye(2)
+    optimizers = [Masked(np.zeros(3, np.float32)), Masked(np.ones(3, np.float32))]
+    options = {"loss": "squared_error", "epochs": 1, "shuffle": False}
+    result = hp.fit_ensemble([net, net], xs, np.ones(2), optimizer=optimizers, **options)
+    still, moved = result.network.layers[0].bias
+    assert still == net.layers[0].bias != moved

@@ -79,8 +79,10 @@ def _of_row(options: Namespace) -> Explanation:
     elif model.series:
         answer = f"{truth[0]:.12g}, which is y = {y:.4g} on the scale of its series"
     else:
-        scaling = f"({truth[0]:.12g} − {target.centre:.10g}) / {target.spread:.4g}"
-        answer = f"{truth[0]:.12g}, scaled to y = {scaling}"
+        centred = (
+            f"({truth[0]:.12g} − {target.centre:.10g})" if target.centre else f"{truth[0]:.12g}"
+        )
+        answer = f"{truth[0]:.12g}, scaled to y = {centred} / {target.spread:.4g}"
     caption = (
         f"Row {options.row} ({place}), through network 1 of the model's {len(model.members)}."
         f" The inputs are its encoded columns. Its {target.name!r} is {answer}."

@@ -24,6 +24,7 @@ def from_version_1(old: Description) -> Description:
         "missing": [],
         "series": None,
         "settings": old["settings"] | {"effort": "medium", "lasso": 0.0},
+        "given": list(old["settings"]),  # it did not record which
         "mix": _mix(old["settings"]["members"], old["revisions"]),
     }
 

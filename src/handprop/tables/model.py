@@ -41,6 +41,7 @@ class TableModel(Schema):
 
     networks: Network  # a stack
     settings: dict[str, Any]
+    given: list[str]  # the settings that the user fixed
     mix: list[dict[str, Any]]  # each kind of network: its name, its count, and its other settings
 
     def __repr__(self) -> str:

@@ -48,7 +48,7 @@ class TrainedTable:
     scores: dict[str, Scores]  # under "training" and, if any rows were held out, "test"
     notes: list[Note]  # the verdict comes first, if there is one
     verdict: Note | None  # that the model is no better than its baseline, or overfits
-    out_of_fold: OutOfFold | None  # of the scored model, with rows numbered as in the table
+    out_of_fold: OutOfFold | None  # of the scored model, with positions in the whole table
     workings: Workings
     remove_checkpoints: Callable[[], None]  # for a caller that asked for them, once it has saved
 
@@ -145,7 +145,7 @@ def train(
     workings = Workings(learnt, training, test_rows, wild, places)
     remove = trainer.checkpoints.remove if trainer.checkpoints else lambda: None
     found = learnt.out_of_fold
-    found = found and found._replace(rows=places.numbers[found.rows])
+    found = found and found._replace(rows=data.positions[split.training[found.rows]])
     return TrainedTable(model, scores, every_note, finding, found, workings, remove)
 
 

@@ -60,11 +60,11 @@ def _scored(model: TableModel, rows: Encoded) -> Scored:
 
 def _out_of_fold(training: Scored, found: OutOfFold | None) -> Scored:
     """A network can memorise a wrong label, but not one that it never saw."""
-    if found is None:
+    if found is None or len(found.rows) < 0.99 * len(training.truth):  # two kinds cannot be ranked
         return training
     outputs = training.outputs.copy()
     outputs[found.rows] = found.outputs
-    return training._replace(outputs=outputs)
+    return Scored.of(training.rows, training.truth, outputs)
 
 
 def _axes(model: TableModel) -> list[Axis]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from handprop.tables.notes import counted
+from handprop.tables.learn.candidates import MEANINGS
 from handprop.views.text import plain
 
 METRICS = {
@@ -69,10 +69,13 @@ def _kind(column: dict[str, Any]) -> str:
 
 def settings_text(settings: dict[str, Any], mix: list[dict[str, Any]]) -> str:
     """The settings of the commonest kind of network, and how the other kinds differ."""
-    lines = [_options_text("Settings:", settings)]
-    for kind in mix if len(mix) > 1 else []:
-        lead = counted(kind["networks"], f"{kind['name']} network")
-        lines.append(_options_text(f"{lead}, with" if kind["changes"] else lead, kind["changes"]))
+    text = _options_text("Settings:", settings)
+    if not settings["validation_fraction"]:
+        return text
+    lines = [text, "Validation chose these networks:"]
+    for kind in mix:
+        lead = f"{kind['networks']:4} × {kind['name']}, which {MEANINGS[kind['name']]}"
+        lines.append(_options_text(f"{lead}:" if kind["changes"] else lead, kind["changes"]))
     return "\n".join(lines)
 
 

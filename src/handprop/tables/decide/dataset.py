@@ -32,6 +32,7 @@ class Dataset:
     encoding: str | None  # of its file
     missing: list[str]  # the user's codes for an empty cell
     places: Places
+    positions: np.ndarray  # among the table's rows
     features: list[Column]
     left_out: dict[str, str]  # the other columns but the target, each with the reason
     answers: Answers
@@ -113,6 +114,7 @@ def gather(table: Table, target: Any, weights: Any, settings: Settings, notes: N
         table.encoding,
         reader.conventions.missing,
         table.places.of(rows),
+        rows,
         columns,
         left_out,
         merge_classes(Evidence(answers.of(rows), columns), notes),
@@ -168,7 +170,8 @@ def _answers(
         answers = target
     else:
         cells = target if position is None else reader.table.cells(position)
-        task = settings.task or ("regress" if is_forced else None)
+        is_quantity = is_forced or settings.loss in ("absolute_error", "poisson")
+        task = settings.task or ("regress" if is_quantity else None)
         answers = read_answers(reader, cells, task, settings.exact_labels, is_forced, notes)
     if len(answers.values) != reader.table.rows:
         raise ValueError(

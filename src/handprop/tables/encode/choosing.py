@@ -29,7 +29,7 @@ def choose_encodings(
     for column in evidence.features:
         has_role = column.name in roles
         if not has_role and _is_text(column):
-            encodings.append(_text(column))
+            encodings.append(_text(column, notes))
         elif not has_role and column.is_scattered:
             reason = ID if is_named_like_id(column.name) else FREE_TEXT
             encodings.append(Encoding(column.name, "ignore", reason))
@@ -69,12 +69,15 @@ def _is_text(column: Column) -> bool:
     return has_many and are_phrases(sample_of(labels, 1000))
 
 
-def _text(column: Column) -> Encoding:
+def _text(column: Column, notes: Notes) -> Encoding:
     assert isinstance(column.data, Labels)
     tokens, size = tokens_to_know(column.data)
-    if not tokens:  # the texts have no word in common
+    if not tokens and column.is_text:
+        notes.warn(f"Left out {column.name!r}, since no word is in three rows but not in all.")
+        return Encoding(column.name, "ignore", "no words to learn from")
+    if not tokens:
         return Encoding(column.name, "ignore", FREE_TEXT)
-    return Encoding(column.name, "text", ids=size, tokens=tokens)
+    return Encoding(column.name, "text", lookups=size, tokens=tokens)
 
 
 def _levels(column: Column, is_id: bool) -> Encoding:
@@ -99,7 +102,7 @@ def _levels(column: Column, is_id: bool) -> Encoding:
         has_other=bool(seen > is_level.sum() and not is_id),  # an unknown id sets no input
         has_missing=has_missing,
         is_id=is_id,
-        ids=int(is_embedded),
+        lookups=int(is_embedded),
     )
 
 
@@ -154,11 +157,11 @@ def _scale(part: str, values: np.ndarray, bins: int, is_robust: bool) -> Scale:
     sample = scaled(sample, centre, spread)
     edges = _edges(sample, bins)
     means = np.clip((sample[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(axis=0)
-    plain = []
+    unsquashed = []
     if part == "value" and is_robust and bins and sample.std() > 1e-6:
-        plain = np.array([sample[0], sample[-1], sample.mean(), sample.std()]).tolist()
+        unsquashed = np.array([sample[0], sample[-1], sample.mean(), sample.std()]).tolist()
     return Scale(
-        part, float(centre), float(spread), low, high, edges.tolist(), means.tolist(), plain
+        part, float(centre), float(spread), low, high, edges.tolist(), means.tolist(), unsquashed
     )
 
 

@@ -34,7 +34,7 @@ class Scale:
     edges: list[float]  # in units of s
     means: list[float]  # each bin's mean input, which is subtracted
     # For an input that is not squashed: the lowest, highest, mean and standard deviation of s.
-    plain: list[float] = field(default_factory=list)
+    unsquashed: list[float] = field(default_factory=list)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -59,7 +59,7 @@ class Encoding:
     has_other: bool = False  # whether those and unknown values share an input
     has_missing: bool = False
     is_id: bool = False  # training hides it on some rows, to learn an answer for new ids
-    ids: int = 0  # how many a row gives an embedding: one for a level, or a text's tokens
+    lookups: int = 0  # of a row in its embedding: one for a level, or a text's tokens
     tokens: list[int] = field(default_factory=list)  # the hashes that have a vector
 
     @classmethod
@@ -83,7 +83,7 @@ class Encoding:
             parts = [f"the {len(self.words)} commonest words"]
         if self.tokens:
             parts = [f"{len(self.tokens):,} words, pairs and pieces"]
-        if self.ids:
+        if self.lookups:
             parts.append("embedded")
         if self.has_missing:
             parts.append("missing cells flagged")
@@ -93,12 +93,12 @@ class Encoding:
     def codes(self) -> list[int]:
         """The values of the column's code that each have a one-hot input."""
         flags = {OTHER: self.has_other, MISSING: self.has_missing}
-        levels = range(0 if self.ids else len(self.levels))
+        levels = range(0 if self.lookups else len(self.levels))
         return [*levels, *(code for code in flags if flags[code])]
 
     @property
     def entries(self) -> int:
-        return self.ids or len(self.scales) + len(self.words) + bool(self.codes)
+        return self.lookups or len(self.scales) + len(self.words) + bool(self.codes)
 
     @property
     def input_names(self) -> list[str]:
@@ -108,7 +108,7 @@ class Encoding:
             name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
             edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
             names += [name, *(f"{name}: {a} to {b}" for a, b in pairwise(edges))]
-            if scale.plain:
+            if scale.unsquashed:
                 names.append(f"{name}, unsquashed")
         coded = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
         values = [*self.words, *(coded[code] for code in self.codes)]
@@ -145,7 +145,9 @@ class Encoding:
         """The column's entries. Cells unlike those of training are counted in `surprises`."""
         data = column.data
         if isinstance(data, Labels) and self.kind == "text":
-            found = bags(data, self._places, self.ids) if self.ids else self._word_flags(data)
+            found = (
+                bags(data, self._places, self.lookups) if self.lookups else self._word_flags(data)
+            )
             return list(found.T)
         if isinstance(data, Labels):
             codes = self._vocabulary.codes(data)

@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array
 
 from handprop.tables.encode.encoding import Encoding, Scale
+from handprop.tables.encode.text import NO_ID
 
-NO_ID = -1
 NUMBER, BIN, LINE, CODE = range(4)  # the ways to read a compact number
 
 
@@ -33,8 +33,8 @@ def _of_scale(entry: int, scale: Scale) -> list[_Input]:
     inputs = [_Input(entry, NUMBER)]
     for low, high, mean in zip(scale.edges, scale.edges[1:], scale.means, strict=False):
         inputs.append(_Input(entry, BIN, low, 1 / max(high - low, 1e-30), mean=mean))
-    if scale.plain:
-        low, high, mean, deviation = scale.plain
+    if scale.unsquashed:
+        low, high, mean, deviation = scale.unsquashed
         top, offset = (high - low) / deviation, (mean - low) / deviation
         inputs.append(_Input(entry, LINE, low, 1 / deviation, top, offset))
     return inputs
@@ -66,7 +66,7 @@ class Expansion:
             for i, scale in enumerate(encoding.scales):
                 inputs += _of_scale(entry + i, scale)
             inputs += [_Input(entry + i, NUMBER) for i in range(len(encoding.words))]
-            ids += [_of_id(entry + i, encoding.table_rows) for i in range(encoding.ids)]
+            ids += [_of_id(entry + i, encoding.table_rows) for i in range(encoding.lookups)]
             entry += encoding.entries
             inputs += [_Input(entry - 1, CODE, code) for code in encoding.codes]
         inputs += [_Input(entry + i, NUMBER) for i in range(more)]

@@ -56,17 +56,17 @@ class Schema:
     @property
     def input_names(self) -> list[str]:
         names = [name for encoding in self.used for name in encoding.input_names]
-        ids = [f"{e.name}, id {i + 1}" for e in self.embedded for i in range(e.ids)]
+        ids = [f"{e.name}, id {i + 1}" for e in self.embedded for i in range(e.lookups)]
         return [*names, *self._series_inputs, *ids]
 
     @cached_property
     def embedded(self) -> list[Encoding]:
-        return [encoding for encoding in self.used if encoding.ids]
+        return [encoding for encoding in self.used if encoding.lookups]
 
     @property
     def plain_inputs(self) -> int:
         """How many inputs come before the ids."""
-        return self.expansion.width - sum(encoding.ids for encoding in self.embedded)
+        return self.expansion.width - sum(encoding.lookups for encoding in self.embedded)
 
     @cached_property
     def dense_inputs(self) -> list[tuple[Encoding, str]]:

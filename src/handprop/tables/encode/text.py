@@ -11,7 +11,7 @@ import numpy as np
 from handprop.tables.cells.labels import Labels
 from handprop.tables.read.names import fold
 
-NO_TOKEN = -1
+NO_ID = -1  # pads a bag, and stands for a new id too
 MOST_CHARACTERS = 5000  # of each text, that are read
 FEW_WORDS = 12  # in a longer text, the many pieces would drown the words
 FEWEST_ROWS = 3  # a rarer token could only memorise its rows
@@ -53,7 +53,7 @@ def _pieces(word: str) -> Iterator[str]:
 def bags(labels: Labels, places: Mapping[int, int], size: int) -> np.ndarray:
     """[rows, size]: the places of each row's known tokens, as far as there is room."""
     codes, rows = np.unique(labels.codes, return_inverse=True)
-    distinct = np.full((len(codes), size), NO_TOKEN, np.int32)
+    distinct = np.full((len(codes), size), NO_ID, np.int32)
     for bag, code in zip(distinct, codes, strict=True):
         tokens = tokens_in(labels.texts[code]) if code >= 0 else []
         known = [places[token] for token in tokens if token in places][:size]

@@ -117,4 +117,5 @@ def _model(problem: Problem, members: list[Member], nets: list[Any], has_folds: 
     if not has_folds:
         settings["validation_fraction"] = 0
     known = {field.name: getattr(problem.schema, field.name) for field in fields(Schema)}
-    return TableModel(**known, networks=stack(nets), settings=settings, mix=list(mix.values()))
+    given, kinds = list(problem.given), list(mix.values())
+    return TableModel(**known, networks=stack(nets), settings=settings, given=given, mix=kinds)

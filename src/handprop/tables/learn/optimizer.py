@@ -24,7 +24,8 @@ class TableOptimizer:
     weight_decay: Any
     embedding_decay: Any
     embedding_gains: Any  # for each embedding, how fast it moves
-    lasso: Any  # [inputs]
+    lasso: Any  # [inputs]: on each weight of the first dense layer
+    group_lasso: Any  # [inputs]: on all of one input's weights together
     gains: Any  # [units, inputs]: how fast each weight of the first dense layer moves
     is_muon: bool = field(metadata={"static": True})
 
@@ -51,22 +52,24 @@ class TableOptimizer:
             step = eta * (step - self.weight_decay * layer.weight)
             if i == first:
                 moved = layer.weight + self.gains * step
-                step = shrunk(moved, self.gains * eta * self.lasso[None]) - layer.weight
+                step = self._pruned(moved, eta) - layer.weight
             # The last bias holds the usual answer, which should not be pulled to zero.
             bias_decay = 0 if i == last else self.weight_decay
             bias_step = eta * (direction.bias - bias_decay * layer.bias)
             updates.append(replace(layer, weight=step, bias=bias_step))
         return replace(net, layers=tuple(updates)), state
 
+    def _pruned(self, weights: Array, eta: Any) -> Array:
+        """Each weight moves toward zero and stops there, and so does each input's set of them."""
+        pull = self.gains * eta * self.lasso[None]
+        weights = weights - jnp.clip(weights, -pull, pull)
+        size = jnp.sqrt(jnp.mean(weights**2, axis=0) + 1e-20)
+        return weights * jnp.maximum(0, 1 - self.gains * (eta * self.group_lasso / size)[None])
+
 
 def first_dense(net: Network) -> int:
     """The embeddings come before it."""
     return sum(isinstance(layer, Embedding) for layer in net.layers)
-
-
-def shrunk(weights: Array, by: Array) -> Array:
-    """The lasso's step: each weight moves toward zero, and stops there."""
-    return weights - jnp.clip(weights, -by, by)
 
 
 def orthogonalised(matrix: Array) -> Array:

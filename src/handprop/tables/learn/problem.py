@@ -29,8 +29,8 @@ from handprop.tables.settings import Settings
 from handprop.tables.tasks import TASKS
 from handprop.training.backend.devices import has_small_steps
 
-# Parameters × rows × epochs × members. Two cores take about ten seconds for this much, and a GPU is
-# expected to need as long to start and to compile. That side is not measured.
+# Parameters × rows × epochs × networks. Two cores take about ten seconds for this much, and a GPU
+# is expected to need as long to start and to compile. That side is not measured.
 MOST_QUICK_WORK = 10**11
 
 
@@ -76,7 +76,7 @@ class Problem(NamedTuple):
         parameters = parameter_count(recipe, schema)
         work = parameters * rows * recipe.epochs * self.most_networks
         return work <= MOST_QUICK_WORK or has_small_steps(
-            parameters, recipe.batch_size, rows, recipe.members
+            parameters, recipe.batch_size, rows, self.most_networks
         )
 
 
@@ -88,7 +88,8 @@ def prepare(
     target = TASKS[answers.task].of(answers).with_threshold(settings.threshold, settings.positive)
     truth = target.truth(answers)
     has_series = approach.scales_series or approach.continues_trend
-    target = target.suited_to(truth, given.get("loss"), has_series)
+    is_plain = has_series or given.get("layers") == []
+    target = target.suited_to(truth, given.get("loss"), is_plain)
     evidence = Evidence(answers, [column.of(rows) for column in data.features])
     bins = choose_bins(given, len(rows), sum(c.kind != "category" for c in data.features))
     is_robust = settings.scaling != "standard"

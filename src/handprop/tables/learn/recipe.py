@@ -13,6 +13,7 @@ from handprop.tables.settings import NetworkSettings, Settings, as_list
 
 MOST_PARAMETERS = 200_000_000  # over all members
 MOST = {"members": 1000, "bins": 256, "batch_size": 2**31 - 1, "epochs": 10**7, "seed": 2**32 - 1}
+FEW_ROWS = 2000  # below this, the first folds are too small to drop a candidate by
 MANY_ROWS = 100_000  # from here on, a few rows validate as well as a whole fold would
 
 Given = dict[str, Any]  # the settings that the user fixed
@@ -30,7 +31,7 @@ class Effort(NamedTuple):
 EFFORTS = {
     "low": Effort(candidates=2, first_folds=1, survivors=2, folds=2, members=4, length=0.7),
     "medium": Effort(candidates=4, first_folds=2, survivors=3, folds=6, members=12, length=1),
-    "high": Effort(candidates=8, first_folds=4, survivors=4, folds=8, members=32, length=1.7),
+    "high": Effort(candidates=8, first_folds=4, survivors=5, folds=8, members=32, length=1.7),
 }
 
 
@@ -98,6 +99,8 @@ def effort_for(given: Given, rows: int) -> Effort:
     if rows >= MANY_ROWS:  # one fold is evidence enough, and more networks add little
         folds = min(effort.folds, max(2, effort.members // 3))
         effort = effort._replace(first_folds=1, survivors=2, folds=folds, members=folds)
+    if rows < FEW_ROWS:
+        effort = effort._replace(survivors=effort.candidates)
     if "members" in given:
         effort = effort._replace(folds=given["members"], members=given["members"])
     return effort
@@ -108,10 +111,10 @@ def complete(given: Given, rows: int, schema: Schema, bins: int) -> Recipe:
     target, effort = schema.target, effort_for(given, rows)
     loss = given.get("loss", target.loss_names[0])
     if loss not in target.loss_names:
-        needed, found = "classes", "a regression"
-        if target.classes:
-            needed, found = "a quantity", "classes. For a quantity, give --task regress"
-        raise ValueError(f"{loss} is for {needed}, but the task is {found}")
+        needed, task = (
+            ("a quantity", "to classify") if target.classes else ("classes", "a regression")
+        )
+        raise ValueError(f"{loss} is for {needed}, but the task is {task}")
     if given.get("label_smoothing") and loss != "cross_entropy":
         raise ValueError("label smoothing needs classes and the cross_entropy loss")
     # Smoothing needs validation rows to be calibrated away.
@@ -121,18 +124,20 @@ def complete(given: Given, rows: int, schema: Schema, bins: int) -> Recipe:
     if all(encoding.kind == "text" for encoding in schema.used):  # it is learnt in a few epochs
         rows_seen /= 6
     optimizer = given.get("optimizer", "muon")
-    is_regularised = optimizer in ("muon", "adamw")
+    is_linear = given.get("layers") == []  # its few weights have far to go, and cannot overfit much
+    is_regularised = optimizer in ("muon", "adamw") and not is_linear
     default = Recipe(
         effort="medium",
         layers=_layers(rows, len(target.classes)),
         activation="gelu",
         loss=loss,
         optimizer=optimizer,
-        rate=(0.05 if optimizer == "sgd" else 0.02) * min(1, math.sqrt(batch_size / 128)),
+        rate=(0.05 if optimizer == "sgd" or is_linear else 0.02)
+        * min(1, math.sqrt(batch_size / 128)),
         momentum=0.9,
         schedule="cosine",
         batch_size=batch_size,
-        epochs=round(effort.length * min(150, max(4, rows_seen / rows))),
+        epochs=round(effort.length * min(200, max(4, rows_seen / rows))),
         dropout=0.0,
         weight_decay=0.1 if is_regularised else 0.0,
         lasso=0.7 if is_regularised else 0.0,

@@ -13,8 +13,8 @@ from handprop.core.network import Network
 from handprop.interface.networks import starting_scale
 from handprop.tables.decide.splitting import SEEN_COLUMNS, STARTING_WEIGHTS, random_stream
 from handprop.tables.encode.encoding import VECTOR_WIDTH
-from handprop.tables.encode.expansion import NO_ID
 from handprop.tables.encode.schema import Schema
+from handprop.tables.encode.text import NO_ID
 from handprop.tables.learn.candidates import Candidate
 from handprop.tables.learn.optimizer import TableOptimizer
 from handprop.tables.learn.problem import Problem
@@ -85,7 +85,7 @@ def _embeddings(schema: Schema) -> list[Embedding]:
     inputs = stop = schema.expansion.width
     for encoding in reversed(schema.embedded):
         table: Any = np.zeros((encoding.table_rows, VECTOR_WIDTH), np.float32)
-        positions = tuple(range(stop - encoding.ids, stop))
+        positions = tuple(range(stop - encoding.lookups, stop))
         layers.append(Embedding(table, inputs, positions, average=True, padding=NO_ID))
         inputs, stop = layers[-1].sizes[1], positions[0]
     return layers
@@ -119,18 +119,20 @@ def _optimizer(
     is_sgd = recipe.optimizer == "sgd"
     # Adam's step is a gradient over its noise in one batch. Over all the rows, chance alone gives
     # a mean step of about √(batch/rows), so that is the unit in which the lasso asks for evidence.
-    chance = min(0.5, math.sqrt(recipe.batch_size / rows))
+    chance = min(0.3, math.sqrt(recipe.batch_size / rows))
     is_pruned = np.arange(gains.shape[1]) < schema.plain_inputs  # a vector starts with no effect
     is_pruned[np.flatnonzero(problem.trend)] = False  # a forecast rests on its last few bins
+    lasso = np.float32(recipe.lasso * chance) * is_pruned
     # In the mean of n vectors, each must move √n times as fast to have the same effect.
-    speeds = np.sqrt([encoding.ids for encoding in schema.embedded[::-1]], dtype=np.float32)
+    speeds = np.sqrt([encoding.lookups for encoding in schema.embedded[::-1]], dtype=np.float32)
     return TableOptimizer(
         inner=sgd(1.0, recipe.momentum) if is_sgd else adam(1.0, recipe.momentum, 0.99),
         rate=rate,
         weight_decay=np.float32(recipe.weight_decay),
         embedding_decay=np.float32(recipe.weight_decay + recipe.lasso),
         embedding_gains=candidate.embedding_gain * speeds,
-        lasso=np.float32(recipe.lasso * chance) * is_pruned,
+        lasso=(1 - candidate.group_share) * lasso,
+        group_lasso=candidate.group_share * lasso,
         gains=gains,
         is_muon=recipe.optimizer == "muon",
     )

@@ -38,10 +38,10 @@ class Trainer:
         self.checkpoints = None if path is None else Checkpoints(path, notes)
 
     def learn(self, problem: Problem, is_reported: bool = False) -> Learnt:
-        members = problem.most_networks
+        networks = problem.most_networks
 
         def progress(share: float) -> None:
-            self._watcher.progress(min(1, (self._done + share * members) / self._networks))
+            self._watcher.progress(min(1, (self._done + share * networks) / self._networks))
 
         records = is_reported and self._watcher.records_gradients
         try:
@@ -51,5 +51,5 @@ class Trainer:
             if self.checkpoints:
                 self.checkpoints.save()
             raise
-        self._done += members
+        self._done += networks
         return learnt

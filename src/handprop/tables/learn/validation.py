@@ -21,9 +21,12 @@ CALIBRATION_CELLS = 100_000
 
 
 class OutOfFold(NamedTuple):
-    """Answers for training rows, each from networks that did not learn that row."""
+    """Answers for training rows, each from networks that did not learn that row.
 
-    rows: np.ndarray  # their numbers among the training rows
+    A row that no network validated on is not among them.
+    """
+
+    rows: np.ndarray  # their positions, from 0
     outputs: np.ndarray  # probabilities [rows, classes], or numbers in the target's units
 
 

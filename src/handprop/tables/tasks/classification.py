@@ -138,7 +138,7 @@ class Classification:
     def for_network(self, truth: np.ndarray) -> np.ndarray:
         return truth.astype(np.int32)
 
-    def suited_to(self, truth: np.ndarray, loss: str | None, has_series: bool) -> "Classification":
+    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> "Classification":
         return self
 
     def last_layer(self, loss: str, smoothing: float = 0.0) -> tuple[str, np.ndarray]:

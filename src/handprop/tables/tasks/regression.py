@@ -45,11 +45,12 @@ class Regression:
         floor = 0.0 if is_never_negative else None
         return cls(answers.name, centre, spread or 1.0, floor, answers.form)
 
-    def suited_to(self, truth: np.ndarray, loss: str | None, has_series: bool) -> "Regression":
+    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> "Regression":
         """For counts and for amounts with a long tail, the networks end in a softplus.
 
         That is an exponential for small answers, where effects multiply, and a straight line for
         large ones, which cannot explode. No logarithm is taken of y, so the mean has no bias.
+        A model that `is_plain`, as a linear one must be, gets it only for Poisson's loss.
         """
         if loss == "poisson" and self.floor is None:
             raise ValueError(
@@ -58,7 +59,7 @@ class Regression:
             )
         usual, skew = self.centre / self.spread, np.mean(self.for_network(truth) ** 3)
         is_skewed = self.floor is not None and skew > SKEWED and usual < 3
-        if loss == "poisson" or (loss is None and is_skewed and not has_series):
+        if loss == "poisson" or (loss is None and is_skewed and not is_plain):
             return replace(self, centre=0.0, output="softplus", usual=usual)
         return self
 

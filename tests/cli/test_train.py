@@ -10,7 +10,7 @@ from helpers import assert_same
 from samples import NAMES, QUICK, as_csv, shop, write
 
 import handprop as hp
-from handprop.tables.learn import checkpoint, rounds
+from handprop.tables.learn import checkpoint, recipe, rounds
 from handprop.training import driver
 
 SHOP = as_csv(shop())
@@ -172,6 +172,7 @@ def test_no_earlier_model_is_lost_to_divergence_or_to_the_default_name(train):
     ("stop", "epochs"), [(KeyboardInterrupt, 3), (SystemExit, 3), (SystemExit, 33)]
 )
 def test_a_run_that_is_cut_short_continues_to_the_same_weights(stop, epochs, train, monkeypatch):
+    monkeypatch.setattr(recipe, "FEW_ROWS", 0)  # so that there is a second round, from epoch 31
     options = ["--members", 4, "--epochs", 30, "--out", "m.safetensors"]
     train(*options)
     whole, fit, seen = hp.load("m.safetensors"), rounds.fit_ensemble, []

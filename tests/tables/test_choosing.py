@@ -270,3 +270,12 @@ def test_a_loaded_estimator_has_the_parameters_that_it_was_given(tmp_path):
     fitted = HandpropRegressor(effort="low", layers=[4], epochs=2).fit(XS, np.exp(LINE))
     fitted.save(tmp_path / "m")
     assert HandpropRegressor.load(tmp_path / "m").get_params() == fitted.get_params()
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [({}, "muon"), ({"layers": [129, 129]}, "adamw"), ({"batch_size": 8}, "adamw")],
+)
+def test_muon_is_the_default_only_where_its_step_is_cheap(given, name):
+    model = fit(XS[:50], LINE[:50], epochs=1, validation_fraction=0, **given).model
+    assert model.settings["optimizer"] == name

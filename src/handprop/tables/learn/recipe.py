@@ -123,12 +123,13 @@ def complete(given: Given, rows: int, schema: Schema, bins: int) -> Recipe:
     rows_seen = 128 * 750 * math.sqrt(rows / 3000)  # grows more slowly than the rows
     if all(encoding.kind == "text" for encoding in schema.used):  # it is learnt in a few epochs
         rows_seen /= 6
-    optimizer = given.get("optimizer", "muon")
-    is_linear = given.get("layers") == []  # its few weights have far to go, and cannot overfit much
+    layers = given.get("layers", _layers(rows, len(target.classes)))
+    optimizer = given.get("optimizer", _optimizer(layers, batch_size))
+    is_linear = not layers  # its few weights have far to go, and cannot overfit much
     is_regularised = optimizer in ("muon", "adamw") and not is_linear
     default = Recipe(
         effort="medium",
-        layers=_layers(rows, len(target.classes)),
+        layers=layers,
         activation="gelu",
         loss=loss,
         optimizer=optimizer,
@@ -170,6 +171,12 @@ def _layers(rows: int, classes: int) -> list[int]:
     if classes > 2:
         return [128, 128] if rows < 10_000 else [256, 128]
     return [64, 64] if rows < MANY_ROWS else [128, 128]
+
+
+def _optimizer(layers: list[int], batch_size: int) -> str:
+    """Muon costs the cube of a layer's width for each step, however few rows the step has."""
+    is_narrow = all(min(pair) <= 128 for pair in pairwise(layers))
+    return "muon" if is_narrow and batch_size >= 32 else "adamw"
 
 
 def _validation_fraction(rows: int, effort: str) -> float:

@@ -17,12 +17,12 @@ AUTODIFF = {"grad", "value_and_grad", "vjp", "jvp", "jacfwd", "jacrev", "jacobia
 AUTODIFF |= {"linearize", "linear_transpose", "custom_vjp", "custom_jvp"}
 # Each part may import only those before it. The parts of `tables` have their own order.
 LAYERS = (  # noqa: SIM905
-    "core interface checking research training storage tables saving views demos sklearn cli"
-    " __main__"
+    "core interface checking research training storage tables saving exporting views demos"
+    " sklearn cli __main__"
 ).split()
 TABLE_LAYERS = (  # noqa: SIM905
-    "notes settings statistics read cells tasks decide encode migration model score learn telling"
-    " pipeline"
+    "notes settings statistics read cells tasks decide encode outputs act migration model score"
+    " learn telling pipeline"
 ).split()
 
 

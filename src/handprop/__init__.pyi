@@ -9,6 +9,7 @@ from .core.layers.layer import Layer
 from .core.layers.layer_norm import LayerNorm
 from .core.losses import Loss
 from .core.network import Network
+from .exporting.export import export
 from .interface.building import (
     activate,
     build,
@@ -81,6 +82,7 @@ __all__ = [
     "evaluate",
     "explain",
     "exponential_schedule",
+    "export",
     "feedback_alignment",
     "fit",
     "fit_ensemble",

@@ -1,6 +1,7 @@
 """The default table model behind scikit-learn's interface. Install `handprop[sklearn]`."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +11,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from handprop.core.network import Network
+from handprop.exporting.export import export
 from handprop.saving import load, save
 from handprop.storage.container import StrPath
+from handprop.tables.act.reasons import Reasons
 from handprop.tables.learn.trainer import Watcher
 from handprop.tables.model import TableModel
 from handprop.tables.notes import Note, raise_warnings
 from handprop.tables.pipeline import train
 from handprop.tables.read.frames import from_memory
 from handprop.tables.read.table import Table
-from handprop.tables.settings import CellSettings, ClassSettings, ColumnSettings, NetworkSettings
+from handprop.tables.settings import (
+    CellSettings,
+    ClassSettings,
+    ColumnSettings,
+    NetworkSettings,
+    ThresholdSettings,
+)
 from handprop.tables.tasks import Classification
 from handprop.tables.tasks.answers import Answers
 from handprop.views.page import expect_page_writable
@@ -57,6 +66,16 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         """Write a model file that `handprop predict` and `handprop evaluate` can use."""
         check_is_fitted(self)
         save(path, self.model_)
+
+    def export(self, path: StrPath, *, coverage: float | None = None) -> dict[str, dict[str, str]]:
+        """Write an ONNX file, as `handprop.export` does."""
+        check_is_fitted(self)
+        return export(path, self.model_, coverage=coverage)
+
+    def reasons(self, X: Any, *, for_class: Any = None) -> Reasons:
+        """How much each column moved each row's answer, as `TableModel.reasons` gives it."""
+        check_is_fitted(self)
+        return self.model_.reasons_in(self._later_table(X), for_class, self._options, depth=3)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -114,13 +133,21 @@ class _Estimator(CellSettings, ColumnSettings, NetworkSettings, BaseEstimator):
         model = self.model_
         if (matrix := model.compact_numbers(X)) is not None:
             return matrix
+        return model.read(self._later_table(X), self._options, depth=3)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"decimal": self.decimal, "dates": self.dates}
+
+    def _later_table(self, X: Any) -> Table:
+        model = self.model_
         table = self._table(X, has_index=model.has_header)
         if not (table.has_header and model.has_header) and len(table.names) != self.n_features_in_:
             raise ValueError(
                 f"X has {len(table.names)} features, but {type(self).__name__} is expecting"
                 f" {self.n_features_in_} features as input."
             )
-        return model.read(table, {"decimal": self.decimal, "dates": self.dates}, depth=3)
+        return table
 
 
 def _target(y: Any) -> tuple[str, np.ndarray]:
@@ -146,12 +173,18 @@ class HandpropRegressor(RegressorMixin, _Estimator):
         matrix = self._matrix(X)
         return self.model_.outputs(matrix)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """[rows, 2]: a lower and an upper bound, which hold that share of the true values."""
+        matrix = self._matrix(X)
+        return self.model_.bounds(matrix, self.model_.outputs(matrix), coverage)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class HandpropClassifier(ClassifierMixin, ClassSettings, _Estimator):
     """An ensemble of dense networks for a table of numbers, text, dates and missing cells.
 
-    With two classes, the answer is `positive` from probability `threshold` up. As elsewhere in
+    With two classes, the answer is `positive` from probability `threshold` up. A `recall`, or a
+    `miss_cost` and a `false_alarm_cost`, choose that from out-of-fold answers. As elsewhere in
     scikit-learn, the positive class is `classes_[1]` unless another is named.
     """
 
@@ -169,6 +202,21 @@ class HandpropClassifier(ClassifierMixin, ClassSettings, _Estimator):
         self._fit(X, answers, sample_weight, report, positive=positive)
         self.classes_ = np.array(answers.classes, y.dtype)
         return self
+
+    @property
+    def threshold_(self) -> float:
+        """The one in use, whether it was given or chosen."""
+        check_is_fitted(self)
+        return self.model_.target.threshold  # type: ignore[union-attr]
+
+    def with_threshold(self, threshold: float | None = None, **wish: float | None) -> Self:
+        """A fitted copy with another `threshold`, `recall`, `miss_cost` or `false_alarm_cost`."""
+        check_is_fitted(self)
+        other = copy.copy(self)
+        other.model_ = self.model_.with_threshold(threshold, **wish)
+        if threshold is not None or wish:
+            other.set_params(**asdict(ThresholdSettings(threshold=threshold, **wish)))
+        return other
 
     def predict_proba(self, X: Any) -> np.ndarray:
         matrix = self._matrix(X)

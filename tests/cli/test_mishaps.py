@@ -171,7 +171,7 @@ def test_many_classes_are_predicted_in_bounded_memory(handprop, tmp_path, monkey
             tracemalloc.stop()
         return most
 
-    monkeypatch.setattr("handprop.tables.model.MOST_OUTPUTS", 25_600)
+    monkeypatch.setattr("handprop.tables.model.MOST_CELLS", 25_600)
     labels = np.arange(240) % 100
     hp.save("m", fit({"x": labels + 0.5, "y": labels}, task="classify", epochs=1).model)
     peak(256)  # compiles

@@ -1,11 +1,13 @@
 """What the commands share in opening files and models."""
 
 from argparse import Namespace
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from handprop.saving import load
 from handprop.tables.model import TableModel
+from handprop.tables.notes import Notes
 from handprop.tables.settings import Settings
+from handprop.views.text import note
 
 
 def settings_from(options: Namespace) -> Settings:
@@ -26,4 +28,9 @@ def open_model(options: Namespace) -> tuple[TableModel, Settings]:
             f"{options.model} holds bare weights, with no record of a table's columns. Open it"
             " from Python with handprop.load, or make a model with `handprop train`"
         )
-    return replace(model, target=model.target.with_threshold(settings.threshold)), settings
+    return as_wished(model, settings), settings
+
+
+def as_wished(model: TableModel, settings: Settings) -> TableModel:
+    """With the threshold that the options give or choose."""
+    return model.as_wished(settings, Notes(note))

@@ -13,6 +13,7 @@ from handprop.tables.settings import (
     FileSettings,
     NetworkSettings,
     RunSettings,
+    ThresholdSettings,
     choices,
 )
 
@@ -107,21 +108,39 @@ def build_parser() -> argparse.ArgumentParser:
     for each in (predict, evaluate):
         each.add_argument("model", metavar="MODEL")
         each.add_argument("file", metavar="FILE", help=FILE_HELP)
-        each.add_argument("--threshold", type=float, metavar="P", help="instead of the model's own")
     predict.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy it to the output"
     )
+    predict.add_argument(
+        "--reasons", type=int, metavar="N", help="name the N columns that moved each answer most"
+    )
+    export = command("export", "write a model as an ONNX file, which runs without JAX")
+    export.add_argument("model", metavar="MODEL")
+    export.add_argument("out", metavar="MODEL.onnx")
+    for each in (predict, export):
+        each.add_argument(
+            "--interval",
+            type=float,
+            metavar="SHARE",
+            help="add a range that holds, say, 0.9 of the true values",
+        )
     for each in (train, evaluate):
         each.add_argument("--json", action="store_true", help="write the results as JSON")
-    explain = command("explain", "follow one row through the forward and backward passes")
+    explain = command(
+        "explain", "show one row's answer and reasons, and follow it through both passes"
+    )
     explain.add_argument("model", nargs="?", metavar="MODEL", help="default: a 2-2-2 example")
     explain.add_argument("file", nargs="?", metavar="FILE")
-    explain.add_argument(
-        "--row", type=int, default=1, metavar="N", help="counted from 1, below the header"
+    which = explain.add_mutually_exclusive_group()
+    which.add_argument("--row", type=int, metavar="N", help="counted from 1, below the header")
+    which.add_argument(
+        "--line", type=int, metavar="N", help="as an editor, a sheet and the report count"
     )
     explain.add_argument(
         "--rate", type=float, help="of the one update (default: 0.01; example: 0.5)"
     )
+    for each in (predict, evaluate, explain, export):
+        _add_section(each, ThresholdSettings)
     for each in (train, predict, evaluate, explain):
         _add_section(each, FileSettings)
         _add_section(each, CellSettings)

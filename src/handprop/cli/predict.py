@@ -3,44 +3,94 @@
 import csv
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 
 import numpy as np
 
 from handprop.cli.inputs import open_model
+from handprop.interface.checks import expect_count
+from handprop.tables.act.reasons import largest_first
 from handprop.tables.encode.surprises import Surprises
-from handprop.tables.model import row_blocks
+from handprop.tables.model import TableModel, row_blocks
 from handprop.tables.notes import Notes
 from handprop.tables.read.files import read_parts
-from handprop.tables.tasks import Regression, Target
+from handprop.tables.tasks import Classification, Regression, Target
 from handprop.views.text import note, spreadsheet_cell
 
 
 def run(options: Namespace) -> int:
     model, settings = open_model(options)
     target, conventions, surprises = model.target, model.conventions(settings), Surprises()
+    coverage, reasons = options.interval, _reason_count(model, options.reasons)
+    if coverage is not None:
+        model.ranges_for(coverage)
+    width = max(len(target.classes), len(model.used) if reasons else 1)
     expected = model.expected_to_answer._replace(names=[*model.names, *options.keep])
     for number, table in enumerate(read_parts(options.file, settings, expected, Notes(note))):
         kept = [table.cells(table.locate(name)) for name in options.keep]
         matrix = model.compact_table(table, conventions, surprises)
         if number == 0:
-            probabilities = [f"probability_{label}" for label in target.classes]
-            print(*_as_csv([[*(cells.name for cells in kept), "prediction", *probabilities]]))
+            names = _answer_names(target, coverage is not None, reasons)
+            print(*_as_csv([[*(cells.name for cells in kept), *names]]))
         # Each row's kept cells, and a last empty one for the comma that follows them.
         starts = (
             _as_csv(zip(*(c.shown() for c in kept), [""] * table.rows, strict=True)) if kept else []
         )
-        for block in row_blocks(target, table.rows):
-            lines = _answer_lines(target, model.outputs(matrix[block]))
+        cells = model.written_values(table) if reasons else matrix
+        for block in row_blocks(width, table.rows):
+            outputs = model.outputs(matrix[block])
+            bounds = None if coverage is None else model.bounds(matrix[block], outputs, coverage)
+            lines = _answer_lines(target, outputs, bounds)
             if kept:
                 lines = [start + line for start, line in zip(starts[block], lines, strict=True)]
+            if reasons:
+                ends = _as_csv(_reason_cells(model, matrix[block], outputs, cells[block], reasons))
+                lines = [f"{line[:-1]},{end}\n" for line, end in zip(lines, ends, strict=True)]
             sys.stdout.write("".join(lines))
     for surprise in surprises.notes():
         note(surprise.text)
     if isinstance(target, Regression) and target.form.unit:
         note(f"The predictions are in {target.form.unit}.")
+    if reasons and isinstance(target, Classification):
+        which = (
+            "each row's prediction"
+            if target.positive is None
+            else repr(target.classes[target.positive])
+        )
+        note(f"The effects add up to the probability of {which}.")
     return 0
+
+
+def _reason_count(model: TableModel, wanted: int | None) -> int:
+    if wanted is None:
+        return 0
+    expect_count(wanted, "--reasons")
+    model.expect_centres()
+    return min(wanted, len(model.used))
+
+
+def _answer_names(target: Target, has_bounds: bool, reasons: int) -> list[str]:
+    names = ["prediction", *(f"probability_{label}" for label in target.classes)]
+    if has_bounds:
+        names += ["lower", "upper"]
+    if reasons:
+        numbers = range(1, reasons + 1)
+        each = (f"{part}_{n}" for n in numbers for part in ("reason", "value", "effect"))
+        names += ["base", *each, "other_effects"]
+    return names
+
+
+def _reason_cells(
+    model: TableModel, matrix: np.ndarray, outputs: np.ndarray, cells: np.ndarray, count: int
+) -> Iterator[list[str]]:
+    effects, bases = model.effects(matrix, outputs, model.explained_classes(outputs))
+    digits = model.target.digits if isinstance(model.target, Regression) else 7
+    for row, columns in enumerate(largest_first(effects, count)):
+        found = [f"{bases[row]:.{digits}g}"]
+        for column in columns:
+            found += [model.used[column].name, cells[row, column], f"{effects[row, column]:.7g}"]
+        yield [*found, f"{np.delete(effects[row], columns).sum():.7g}"]
 
 
 def _as_csv(rows: Iterable[Iterable[str]]) -> list[str]:
@@ -50,11 +100,12 @@ def _as_csv(rows: Iterable[Iterable[str]]) -> list[str]:
     return [line[:-1] for line in lines]
 
 
-def _answer_lines(target: Target, outputs: np.ndarray) -> list[str]:
+def _answer_lines(target: Target, outputs: np.ndarray, bounds: np.ndarray | None) -> list[str]:
     """One template for a whole row formats numbers several times faster than the CSV writer."""
     if isinstance(target, Regression):
-        template = f"%.{target.digits}g\n"
-        return [template % number for number in outputs.tolist()]
+        columns = [outputs] if bounds is None else [outputs, *bounds.T]
+        template = ",".join([f"%.{target.digits}g"] * len(columns)) + "\n"
+        return [template % row for row in zip(*(each.tolist() for each in columns), strict=True)]
     labels = _as_csv([str(label)] for label in target.classes)
     template = "%s" + ",%.7g" * len(labels) + "\n"
     rows = zip(target.decide(outputs).tolist(), outputs.tolist(), strict=True)

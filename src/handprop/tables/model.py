@@ -1,33 +1,38 @@
 """A trained table model: every decision about the columns, and a stack of ordinary networks."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from handprop.core.batch import batch_forward
 from handprop.core.losses import Loss
 from handprop.core.network import Network
+from handprop.tables.act.centres import Centres
+from handprop.tables.act.ranges import Ranges
+from handprop.tables.act.reasons import Reasons, effects_of
+from handprop.tables.act.thresholds import NO_TALLY, chosen_threshold, needs_tally
+from handprop.tables.cells.values import Conventions
 from handprop.tables.encode.encoding import Encoding
 from handprop.tables.encode.expansion import Expansion
 from handprop.tables.encode.schema import Schema
 from handprop.tables.encode.series_scales import SeriesScales
 from handprop.tables.encode.surprises import Surprises
 from handprop.tables.notes import Notes, raise_warnings, some
+from handprop.tables.outputs import expand, mean_outputs
 from handprop.tables.read.files import read_table
-from handprop.tables.settings import CellSettings, FileSettings, Settings
-from handprop.tables.tasks import TASKS, Target
+from handprop.tables.read.table import Table
+from handprop.tables.settings import CellSettings, FileSettings, Settings, ThresholdSettings
+from handprop.tables.tasks import TASKS, Classification
+from handprop.tables.tasks.tally import Tally
 from handprop.training.backend.devices import beside
-from handprop.training.blocks import block_size, in_blocks
 from handprop.training.members import unstack
 
 READING_OPTIONS = [field.name for kind in (CellSettings, FileSettings) for field in fields(kind)]
-MOST_OUTPUTS = 2**21  # rows × classes that are held at once, where all are not needed
+MOST_CELLS = 2**21  # that are held at once, where all are not needed
+OPTIONAL_PARTS = {"series": SeriesScales, "centres": Centres, "ranges": Ranges, "tally": Tally}
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +48,9 @@ class TableModel(Schema):
     settings: dict[str, Any]
     given: list[str]  # the settings that the user fixed
     mix: list[dict[str, Any]]  # each kind of network: its name, its count, and its other settings
+    centres: Centres | None = None  # for reasons
+    ranges: Ranges | None = None  # of a regression
+    tally: Tally | None = None  # of two classes' out-of-fold answers, to choose a threshold by
 
     def __repr__(self) -> str:
         members, sizes = len(self.networks.layers[-1].bias), self.networks.sizes
@@ -57,6 +65,41 @@ class TableModel(Schema):
         if not self.target.classes:
             raise ValueError("a regression has no probabilities")
         return self.outputs(self.read(data, options))
+
+    def predict_interval(self, data: Any, coverage: float = 0.9, **options: Any) -> np.ndarray:
+        """[rows, 2]: a lower and an upper bound, which hold that share of the true values."""
+        self.ranges_for(coverage)
+        matrix = self.read(data, options)
+        return self.bounds(matrix, self.outputs(matrix), coverage)
+
+    def reasons(self, data: Any, *, for_class: Any = None, **options: Any) -> Reasons:
+        """How much each column moved each row's answer, away from that for typical rows.
+
+        For classes, the answer is the probability of `for_class`. By default that is the positive
+        one of two, or else each row's likeliest.
+        """
+        return self.reasons_in(data, for_class, options, depth=3)
+
+    def with_threshold(
+        self,
+        threshold: float | None = None,
+        *,
+        recall: float | None = None,
+        miss_cost: float | None = None,
+        false_alarm_cost: float | None = None,
+    ) -> "TableModel":
+        """The same model, which answers with the positive class from another probability up.
+
+        Give that, or the `recall` that you want, or what each kind of mistake costs. Those choose
+        it from the out-of-fold answers for the training rows. A cost that is not given is 1.
+        """
+        wish = ThresholdSettings(
+            threshold=threshold,
+            recall=recall,
+            miss_cost=miss_cost,
+            false_alarm_cost=false_alarm_cost,
+        )
+        return self.as_wished(wish, Notes())
 
     def encode(self, data: Any, **options: Any) -> np.ndarray:
         """The rows as the networks take them, for use with the whole library."""
@@ -81,6 +124,11 @@ class TableModel(Schema):
         """The compact rows. `depth` counts the calls from the user's code, for warnings."""
         if not options and (matrix := self.compact_numbers(data)) is not None:
             return matrix
+        return self._read_table(data, options, depth + 1)[0]
+
+    def _read_table(
+        self, data: Any, options: dict[str, Any], depth: int
+    ) -> tuple[np.ndarray, Table, Conventions]:
         if unknown := [name for name in options if name not in READING_OPTIONS]:
             raise TypeError(
                 f"unknown option {unknown[0]!r}: choose from {some(READING_OPTIONS, 9)}"
@@ -88,15 +136,16 @@ class TableModel(Schema):
         settings, notes, surprises = Settings(**options), Notes(), Surprises()
         settings.expect_known_words()
         table = read_table(data, settings, self.expected_to_answer, notes)
-        matrix = self.compact_table(table, self.conventions(settings), surprises)
+        conventions = self.conventions(settings)
+        matrix = self.compact_table(table, conventions, surprises)
         raise_warnings([*notes, *surprises.notes()], depth)
-        return matrix
+        return matrix, table, conventions
 
     def expanded(self, matrix: np.ndarray) -> np.ndarray:
         return expand(self.expansion, matrix)
 
     def answers(self, matrix: np.ndarray) -> np.ndarray:
-        blocks = row_blocks(self.target, len(matrix))
+        blocks = row_blocks(len(self.target.classes), len(matrix))
         return np.concatenate([self.target.answers(self.outputs(matrix[b])) for b in blocks])
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
@@ -106,6 +155,78 @@ class TableModel(Schema):
             return np.zeros((0, classes) if classes else 0)
         return self.from_network(mean_outputs(nets, expansion, classes, matrix), matrix)
 
+    def as_wished(self, wish: ThresholdSettings, notes: Notes) -> "TableModel":
+        threshold = wish.threshold
+        if needs_tally(wish):
+            self.target.expect_two_classes()
+            if self.tally is None:
+                raise ValueError(NO_TALLY)
+            threshold = chosen_threshold(self.tally, wish, notes)
+        return replace(self, target=self.target.with_threshold(threshold))
+
+    def ranges_for(self, coverage: float) -> Ranges:
+        if self.target.classes:
+            raise ValueError("a range needs a regression. For classes, see their probabilities")
+        if self.ranges is None:
+            raise ValueError(
+                "this model has no ranges, which need errors on rows that it had not learnt. Train"
+                " it again with this release, with a --validation-fraction above 0, and with at"
+                " least 20 rows, or 50 for a forecast"
+            )
+        self.ranges.expect_coverage(coverage)
+        return self.ranges
+
+    def bounds(self, matrix: np.ndarray, answers: np.ndarray, coverage: float) -> np.ndarray:
+        """[rows, 2], around the answers for compact rows."""
+        ranges, parts = self.ranges_for(coverage), []
+        for block in row_blocks(self.expansion.width, len(matrix)):
+            with beside(self.networks):
+                xs = expand(self._on_device[1], matrix[block])
+            parts.append(ranges.bounds(self, matrix[block], xs, answers[block], coverage))
+        return np.concatenate(parts)
+
+    def reasons_in(self, data: Any, for_class: Any, options: dict[str, Any], depth: int) -> Reasons:
+        matrix, table, conventions = self._read_table(data, options, depth)
+        outputs = self.outputs(matrix)
+        wanted = self.explained_classes(outputs, for_class)
+        effects, bases = self.effects(matrix, outputs, wanted)
+        shape, is_used = (
+            (len(matrix), len(self.encodings)),
+            [e.kind != "ignore" for e in self.encodings],
+        )
+        values, own = np.zeros(shape), np.full(shape, "", object)
+        values[:, is_used], own[:, is_used] = effects, self.own_values(table, conventions)
+        explained = np.full(len(matrix), self.target.name)
+        if wanted is not None:
+            explained = np.array(self.target.classes)[wanted]
+        names = [encoding.name for encoding in self.encodings]
+        return Reasons(values, bases, own, names, explained)
+
+    def explained_classes(self, outputs: np.ndarray, for_class: Any = None) -> np.ndarray | None:
+        """For each row, the class whose probability the reasons explain."""
+        target = self.target
+        if not isinstance(target, Classification):
+            if for_class is not None:
+                raise ValueError("a regression has no classes to give reasons for")
+            return None
+        index = target.positive if for_class is None else target.index_of(for_class)
+        return outputs.argmax(axis=1) if index is None else np.full(len(outputs), index)
+
+    def expect_centres(self) -> Centres:
+        if self.centres is None:
+            raise ValueError("this model's file is too old to give reasons: train it again")
+        return self.centres
+
+    def effects(
+        self, matrix: np.ndarray, outputs: np.ndarray, wanted: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[rows, used columns], and each row's base, which add up to its output."""
+        centres = self.expect_centres()
+        if len(matrix) == 0:
+            return np.zeros((0, len(self.used))), np.zeros(0)
+        answers = outputs if wanted is None else outputs[np.arange(len(outputs)), wanted]
+        return effects_of(self, self._on_device[0], centres, matrix, answers, wanted)
+
     @cached_property
     def _on_device(self) -> tuple[Network, Expansion]:
         with beside(self.networks), jax.ensure_compile_time_eval():  # a tracer must not be kept
@@ -114,11 +235,11 @@ class TableModel(Schema):
     def describe(self) -> dict[str, Any]:
         """Everything but the networks, as JSON values."""
         plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "networks"}
+        plain |= {name: plain[name] and asdict(plain[name]) for name in OPTIONAL_PARTS}
         return plain | {
             "encodings": [asdict(encoding) for encoding in self.encodings],
             "task": self.target.task,
             "target": asdict(self.target),
-            "series": self.series and asdict(self.series),
         }
 
     @classmethod
@@ -126,48 +247,12 @@ class TableModel(Schema):
         parts: dict[str, Any] = dict(description, networks=networks)
         parts["encodings"] = [Encoding.from_description(each) for each in parts["encodings"]]
         parts["target"] = TASKS[parts.pop("task")].from_description(parts["target"])
-        parts["series"] = parts["series"] and SeriesScales(**parts["series"])
+        for name, kind in OPTIONAL_PARTS.items():
+            parts[name] = parts.get(name) and kind(**parts[name])
         return cls(**parts)
 
 
-def row_blocks(target: Target, rows: int) -> Iterator[slice]:
-    """Slices whose outputs fit in memory, however many classes there are. There is at least one."""
-    size = MOST_OUTPUTS // max(1, len(target.classes))
+def row_blocks(width: int, rows: int) -> Iterator[slice]:
+    """Slices that fit in memory, however many numbers each row has. There is at least one."""
+    size = max(1, MOST_CELLS // max(1, width))
     return (slice(start, start + size) for start in range(0, max(1, rows), size))
-
-
-def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
-    if len(matrix) == 0:
-        return np.zeros((0, expansion.width), np.float32)
-    return np.asarray(in_blocks(partial(_expand, expansion), 256, matrix))
-
-
-def mean_outputs(nets: Network, expansion: Expansion, classes: int, matrix: Any) -> np.ndarray:
-    """The mean of a stack's outputs for compact rows: [rows, classes], or [rows] for a quantity."""
-    answer = partial(_mean_answer, nets, expansion, bool(classes))
-    with beside(nets), jax.enable_x64(True):
-        return np.require(in_blocks(answer, block_size(nets, len(matrix)), matrix), None, "W")
-
-
-@partial(jax.jit, static_argnums=2)
-def _mean_answer(nets: Network, expansion: Expansion, is_classes: bool, rows: Array) -> Array:
-    """From z in float64, so that probabilities sum to 1 and a sure one has a finite log loss."""
-    xs = expansion(rows)
-
-    def answer(net: Network) -> Array:
-        z = batch_forward(net, xs).layers[-1].z.astype(np.float64)
-        if not is_classes:
-            return net.layers[-1].activation.forward(z[:, 0])
-        if net.layers[-1].activation.name == "sigmoid":
-            z = jax.nn.log_sigmoid(jnp.hstack([-z, z]) if z.shape[1] == 1 else z)
-        return jax.nn.softmax(z)
-
-    members, outputs = nets.layers[-1].bias.shape
-    zero = jnp.zeros((len(rows), max(2, outputs)) if is_classes else len(rows))
-    total, _ = jax.lax.scan(lambda total, net: (total + answer(net), None), zero, nets)
-    return total / members
-
-
-@jax.jit
-def _expand(expansion: Expansion, rows: Array) -> Array:
-    return expansion(rows)

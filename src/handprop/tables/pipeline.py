@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from handprop.tables.act.thresholds import NO_TALLY, needs_tally
 from handprop.tables.decide.dataset import Dataset, gather
 from handprop.tables.decide.odd_values import odd_values
 from handprop.tables.decide.splitting import held_out
 from handprop.tables.encode.schema import Encoded, Schema
-from handprop.tables.learn.forecasting import TRIAL_NETWORKS, approaches, best_approach
+from handprop.tables.learn.examples import folds_of
+from handprop.tables.learn.finishing import finished, with_threshold_of
+from handprop.tables.learn.forecasting import TRIAL_NETWORKS, approaches, best_approach, needs_trial
 from handprop.tables.learn.learning import Interrupted, Learnt
 from handprop.tables.learn.problem import Approach, encode_rows, prepare
 from handprop.tables.learn.recipe import given_settings
@@ -26,10 +29,15 @@ from handprop.tables.read.files import read_table
 from handprop.tables.read.layout import Expected
 from handprop.tables.read.table import Places
 from handprop.tables.score.held_out import TestTable, last_values
-from handprop.tables.score.scores import LastValues, Scores, score_model
+from handprop.tables.score.scores import LastValues, Scores, score_model, score_new_rows
 from handprop.tables.score.verdict import verdict
 from handprop.tables.settings import Settings
-from handprop.tables.telling import note_approach, note_guesses, note_shared_rows, note_split
+from handprop.tables.telling import (
+    note_approach,
+    note_guesses,
+    note_shared_rows,
+    note_split,
+)
 
 
 class Workings(NamedTuple):
@@ -98,28 +106,45 @@ def train(
         data, wild_targets, settings, 0 if test is not None else settings.test_fraction, notes
     )
     problem = prepare(data, split.training, settings, Approach(), notes)
+    if needs_tally(settings):
+        problem.schema.target.expect_two_classes()
+        if folds_of(problem) is None:
+            raise ValueError(NO_TALLY)
     note_guesses(problem.schema, notes)
     test_table = None if test is None else _read_test(test, settings, problem.schema, notes)
     watcher.planned(problem)
 
     # Train. A forecast first tries a few approaches, and at the end learns the test rows too.
     candidates = approaches(data, problem)
+    has_trial = needs_trial(candidates, data, problem)
     learns_latest = data.is_split_by_time and len(split.test) > 0
     networks = problem.most_networks * (2 if learns_latest else 1)
-    networks += TRIAL_NETWORKS * len(candidates) if len(candidates) > 1 else 0
+    networks += TRIAL_NETWORKS * len(candidates) if has_trial else 0
     trainer = Trainer(watcher, notes, problem.is_quick, networks)
-    approach = best_approach(candidates, data, split.training, settings, trainer)
+    approach, trial = candidates[0], None
+    if has_trial:
+        approach, trial = best_approach(candidates, data, split.training, settings, trainer)
     if approach != Approach():
         problem = prepare(data, split.training, settings, approach, Notes())
         note_approach(approach, data, notes)
-    learnt = trainer.learn(problem, is_reported=True)
+
+    def finish(learnt: Learnt) -> Learnt:
+        with trainer.on_device():
+            return learnt._replace(model=finished(learnt, data, trial))
+
+    try:
+        learnt = finish(trainer.learn(problem, is_reported=True))
+    except Interrupted as stop:
+        raise Interrupted(finish(stop.learnt)) from None
+    learnt = learnt._replace(model=learnt.model.as_wished(settings, notes))
     model = scored_model = learnt.model
     if learns_latest:
         every = np.union1d(split.training, split.test)
         try:
-            model = trainer.learn(prepare(data, every, settings, approach, Notes())).model
+            model = finish(trainer.learn(prepare(data, every, settings, approach, Notes()))).model
         except KeyboardInterrupt:
-            raise Interrupted(scored_model) from None
+            raise Interrupted(learnt) from None
+        model = with_threshold_of(scored_model, model)
         notes.say("The saved model has also learnt the test rows, since they are the latest.")
     watcher.progress(1)
 
@@ -131,7 +156,7 @@ def train(
     if test_rows is not None or watcher.wants_scores:
         scores["training"] = score_model(scored_model, training)
     if test_rows is not None:
-        scores["test"] = score_model(scored_model, test_rows, last)
+        scores["test"] = score_new_rows(scored_model, test_rows, last)
     if test_table and test_rows:
         note_shared_rows(training, test_rows, notes)
     finding = verdict(scores, learnt.validation_error, data, scored_model, known_cause)
@@ -152,6 +177,7 @@ def train(
 def _expect_valid(settings: Settings) -> None:
     settings.expect_known_words()
     given_settings(settings)
+    needs_tally(settings)
     if not 0 <= settings.test_fraction < 1:
         raise ValueError(f"--test-fraction must lie in [0, 1), not {settings.test_fraction}")
 

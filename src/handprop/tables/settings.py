@@ -56,11 +56,20 @@ class ColumnSettings:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ClassSettings:
+class ThresholdSettings:
+    """The threshold between two classes."""
+
+    threshold: float | None = option("answer positive from this probability up", "P")
+    recall: float | None = option("choose it to find this share of the positive rows", "SHARE")
+    miss_cost: float | None = option("choose it by the cost of a missed positive row", "COST")
+    false_alarm_cost: float | None = option("and of a wrongly flagged row (default: 1)", "COST")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassSettings(ThresholdSettings):
     """Classes."""
 
     class_weight: str | Mapping[Any, float] | None = option("or balanced", "CLASS=WEIGHT")
-    threshold: float | None = option("answer positive from this probability up", "P")
     positive: str | float | None = option(
         "default: yes, true, 1, or else the rarer of two", "CLASS"
     )

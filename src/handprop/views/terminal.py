@@ -9,17 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from handprop.tables.learn.candidates import MEANINGS
+from handprop.views import scoring
 from handprop.views.text import plain
 
-METRICS = {
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "roc_auc": "ROC area",
-    "pr_auc": "PR area",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
 MOST_LINES = 60
 
 
@@ -94,44 +86,17 @@ def _options_text(lead: str, settings: dict[str, Any]) -> str:
 def scores_text(sets: dict[str, dict[str, Any]]) -> str:
     """Named sets of scores side by side. The last has the interval, baseline and classes."""
     last = list(sets.values())[-1]
-    rows = [["", *sets, "95% interval", "baseline"]]
-    rows.append(["rows", *(f"{scores['rows']:,}" for scores in sets.values()), "", ""])
-    for key, name in METRICS.items():
-        if key in last:
-            ends = last["intervals"][key] or [None]
-            interval = " to ".join(_number(key, end) for end in ends)
-            values = (_number(key, scores[key]) for scores in sets.values())
-            rows.append([name, *values, interval, _number(key, last["baseline"][key])])
-    parts = [grid(rows), plain(f"The baseline always answers with {last['baseline']['answer']}.")]
-    if "unit" in last:
-        parts[-1] += plain(f"\nThe errors and answers are in {last['unit']}.")
+    parts = [grid(scoring.scores_table(sets)), "\n".join(map(plain, scoring.footnotes(last)))]
     if "classes" in last:
-        parts.append(_classes_text(last["classes"]))
-    if "positive" in last:
+        more = len(last["classes"]) > MOST_LINES
+        rest = f"\n--json lists all {len(last['classes']):,} classes." if more else ""
+        parts.append(grid(scoring.classes_table(last)[: 1 + MOST_LINES]) + rest)
+    if "thresholds" in last:
+        parts.append(grid(scoring.thresholds_table(last)))
         parts.append(
             plain(f"The answer is {last['positive']!r} from probability {last['threshold']:g} up.")
+            + "\n--recall, or --miss-cost and --false-alarm-cost, choose a threshold for you."
         )
+    if last.get("ranges"):
+        parts.append(grid(scoring.ranges_table(last)))
     return "\n\n".join(parts)
-
-
-def _classes_text(classes: list[dict[str, Any]]) -> str:
-    rows = [
-        [
-            str(c["class"]),
-            f"{c['rows']:,}",
-            *(_number("accuracy", c[k]) for k in ("precision", "recall")),
-        ]
-        for c in classes[:MOST_LINES]
-    ]
-    more = f"\n--json lists all {len(classes):,} classes." if len(classes) > MOST_LINES else ""
-    return grid([["class", "rows", "precision", "recall"], *rows]) + more
-
-
-def _number(key: str, value: float | None) -> str:
-    if value is None:
-        return "-"
-    if key == "accuracy":
-        return f"{value:.1%}"
-    if key in ("rmse", "mae"):
-        return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
-    return f"{value:.3f}"

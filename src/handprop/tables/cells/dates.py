@@ -121,10 +121,15 @@ def read_dates(cells: Cells, form: DateFormat, conventions: Conventions) -> Valu
         return np.array([*_read_texts(texts, codes, cells, form, conventions), math.nan])[codes]
 
     read = Values.of(cells, read_part)
-    for code in map(split_date, conventions.missing):  # such as 1900-01-01
-        if len(set(code.days.values())) == 1:
-            read.values[np.floor(read.values) == min(code.days.values())] = np.nan
+    for day in missing_days(conventions):
+        read.values[np.floor(read.values) == day] = np.nan
     return read
+
+
+def missing_days(conventions: Conventions) -> list[int]:
+    """The dates that stand for an empty cell, such as 1900-01-01."""
+    readings = (set(split_date(code).days.values()) for code in conventions.missing)
+    return [min(days) for days in readings if len(days) == 1]
 
 
 def _as_iso(text: pa.Array) -> pa.Array | None:

@@ -9,7 +9,7 @@ import numpy as np
 # Each use of the seed has a stream of its own. NumPy pads a seed with zeros, so stream 0 would
 # repeat the numbers of `default_rng(seed)`, from which a user's table may have been drawn.
 CLUSTER_FOLDS, STARTING_WEIGHTS, TEST_ROWS, ROW_FOLDS, HIDDEN_IDS, TRIAL_ROWS = range(1, 7)
-SEEN_COLUMNS = 7
+SEEN_COLUMNS, CENTRE_ROWS = 7, 8
 
 
 def random_stream(seed: int, *uses: int) -> np.random.Generator:

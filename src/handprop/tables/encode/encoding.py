@@ -107,12 +107,12 @@ class Encoding:
         for scale in self.scales:
             name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
             edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
-            names += [name, *(f"{name}: {a} to {b}" for a, b in pairwise(edges))]
+            names += [name, *(f"{name}, ramp from {a} to {b}" for a, b in pairwise(edges))]
             if scale.unsquashed:
                 names.append(f"{name}, unsquashed")
         coded = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
         values = [*self.words, *(coded[code] for code in self.codes)]
-        return names + [f"{self.name}: {value}" for value in values]
+        return names + [f"{self.name}: {value}?" for value in values]
 
     @property
     def table_rows(self) -> int:
@@ -185,19 +185,26 @@ def number_parts(kind: str, values: np.ndarray) -> dict[str, np.ndarray]:
     """A number as it is, or a date's place in the year, month, week and day."""
     if kind == "number":
         return {"value": values}
-    dates = np.nan_to_num(values).astype(np.int64).astype("datetime64[D]")
-    angle = 2 * np.pi * values / 365.2425
+    dates = np.floor(np.nan_to_num(values)).astype(np.int64).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    return date_parts(values, months.astype(float) % 12, (dates - months).astype(float))
+
+
+def date_parts(days: Any, month: Any, day: Any) -> dict[str, Any]:
+    """The month and its day count from 0. Here and in `scaled`, arrays may be NumPy's or JAX's."""
+    xp, angle = days.__array_namespace__(), 2 * np.pi * days / 365.2425
     return {
-        "value": values,
-        "sine of the year": np.sin(angle),
-        "cosine of the year": np.cos(angle),
-        "month": dates.astype("datetime64[M]").astype(float) % 12 + 0 * values,
-        "day of the month": (dates - dates.astype("datetime64[M]")).astype(float) + 0 * values,
-        "day of the week": (np.floor(values) + 3) % 7,
-        "time of day": np.round(values % 1 * 86400),
+        "value": days,
+        "sine of the year": xp.sin(angle),
+        "cosine of the year": xp.cos(angle),
+        "month": month + 0 * days,  # so that it is NaN where the date is missing
+        "day of the month": day + 0 * days,
+        "day of the week": (xp.floor(days) + 3) % 7,
+        "time of day": xp.round(days % 1 * 86400),
     }
 
 
-def scaled(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
+def scaled(values: Any, centre: Any, spread: Any) -> Any:
+    xp = values.__array_namespace__()
     with np.errstate(over="ignore"):
-        return np.minimum(np.maximum((values - centre) / spread, -LARGEST), LARGEST)
+        return xp.minimum(xp.maximum((values - centre) / spread, -LARGEST), LARGEST)

@@ -85,6 +85,12 @@ class Schema:
         key = [encoding.name for encoding in self.used].index(self.series.needed_columns[0])
         return np.append(owners, np.full(len(NEW_SERIES), key))
 
+    @cached_property
+    def id_entries(self) -> list[int]:
+        """Where the ids' codes are in a compact row."""
+        ends = np.cumsum([encoding.entries for encoding in self.used]).tolist()
+        return [end - 1 for encoding, end in zip(self.used, ends, strict=True) if encoding.is_id]
+
     def decisions(self) -> list[dict[str, Any]]:
         """How each column is used, or why it is not."""
         return [{"name": e.name, "kind": e.kind, "detail": e.detail} for e in self.encodings]
@@ -133,6 +139,24 @@ class Schema:
             raise ValueError(f"the model needs the column {some(lacking)}. {table.listing()}")
         columns = (e.read(table.cells(found[e.name]), conventions) for e in self.used)
         return self.compact(columns, table.rows, surprises)
+
+    def written_values(self, table: Table) -> np.ndarray:
+        """[rows, used columns]: the cells as a person would see them."""
+        places = [self.find(table, encoding.name) for encoding in self.used]
+        shown = [table.cells(place).shown() for place in places if place is not None]
+        return np.array(shown, object).T
+
+    def own_values(self, table: Table, conventions: Conventions) -> np.ndarray:
+        """[rows, used columns]: numbers as they are read, and other cells as they are written."""
+        values = np.empty((table.rows, len(self.used)), object)
+        for i, encoding in enumerate(self.used):
+            if (place := self.find(table, encoding.name)) is not None:
+                cells = table.cells(place)
+                is_number = encoding.kind == "number"
+                values[:, i] = (
+                    encoding.read(cells, conventions).data if is_number else cells.shown()
+                )
+        return values
 
     # Compact rows
 

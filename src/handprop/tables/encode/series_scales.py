@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ RECENT_ROWS = 12
 # The entries that follow the columns' in a compact row. The first two are inputs too.
 INPUT_NAMES = ("the series is new", "the series' level")
 NEW_SERIES = (1.0, 0.0, 0.0, 1.0)
-BASE, SPREAD = -2, -1
+LEVEL, BASE, SPREAD = -3, -2, -1
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,14 @@ class SeriesScales:
         return self.columns if self.time is None else [*self.columns, self.time]
 
     @cached_property
-    def _numbers(self) -> dict[tuple[float, ...], tuple[float, ...]]:
-        found = zip(self.keys, self.levels, self.spreads, self.slopes, self.moments, strict=True)
-        return {tuple(key): (0.0, *numbers) for key, *numbers in found}
+    def numbers(self) -> np.ndarray:
+        """[series + 1, 5]: what `entries` needs of each series, and last of a new one."""
+        known = zip(self.levels, self.spreads, self.slopes, self.moments, strict=True)
+        return np.array([*((0, *numbers) for numbers in known), (1, 0, 1, 0, 0)], float)
+
+    @cached_property
+    def _places(self) -> dict[tuple[float, ...], int]:
+        return {tuple(key): place for place, key in enumerate(self.keys)}
 
     def compact(self, identities: dict[str, np.ndarray], rows: int) -> np.ndarray:
         """[rows, 4], from the identities of each row's values in the needed columns."""
@@ -78,10 +84,17 @@ class SeriesScales:
         series = combined_ids(keys, rows)
         firsts = np.unique(series, return_index=True)[1]
         distinct = [tuple(float(values[row]) for values in keys) for row in firsts]
-        numbers = np.array([self._numbers.get(key, (1, 0, 1, 0, 0)) for key in distinct], float)
-        is_new, level, spread, slope, moment = numbers[series].T
-        elapsed = 0 if self.time is None else np.nan_to_num(identities[self.time] - moment)
-        return np.column_stack([is_new, level, level + slope * elapsed, spread])
+        places = np.array([self._places.get(key, -1) for key in distinct])
+        times = None if self.time is None else identities[self.time]
+        return series_entries(self.numbers[places[series]], times)
+
+
+def series_entries(numbers: Any, times: Any) -> Any:
+    """[rows, 4], from the numbers of each row's series. The arrays may be NumPy's or JAX's."""
+    xp = numbers.__array_namespace__()
+    is_new, level, spread, slope, moment = (numbers[:, i] for i in range(5))
+    elapsed = 0 if times is None else xp.where(xp.isnan(times), 0, times - moment)
+    return xp.stack([is_new, level, level + slope * elapsed, spread], axis=1)
 
 
 def _slope(times: np.ndarray, values: np.ndarray) -> float:

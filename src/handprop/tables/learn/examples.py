@@ -12,7 +12,7 @@ from handprop.tables.decide.splitting import (
     validation_rows,
 )
 from handprop.tables.encode.encoding import OTHER
-from handprop.tables.encode.schema import Encoded, Schema
+from handprop.tables.encode.schema import Encoded
 from handprop.tables.encode.series_scales import NEW_SERIES, SPREAD
 from handprop.tables.learn.problem import Problem
 
@@ -27,8 +27,8 @@ class Examples(NamedTuple):
 
 
 def examples_of(problem: Problem) -> Examples:
-    schema, rows, weights, held = problem.schema, problem.rows, problem.weights, _folds(problem)
-    if (schema.series and schema.series.columns) or id_entries(schema):
+    schema, rows, weights, held = problem.schema, problem.rows, problem.weights, folds_of(problem)
+    if (schema.series and schema.series.columns) or schema.id_entries:
         sources, copies = _with_hidden_ids(problem)
         every = np.concatenate([np.arange(len(weights)), sources])
         rows = Encoded(np.concatenate([rows.matrix, copies]), rows.truth[every])
@@ -39,19 +39,13 @@ def examples_of(problem: Problem) -> Examples:
     return Examples(rows.matrix, schema.for_network(rows), weights.astype(np.float32), held)
 
 
-def id_entries(schema: Schema) -> list[int]:
-    """Where the ids' codes are in a compact row."""
-    ends = np.cumsum([encoding.entries for encoding in schema.used])
-    return [end - 1 for encoding, end in zip(schema.used, ends, strict=True) if encoding.is_id]
-
-
 def _with_hidden_ids(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """Some rows again, as if their ids were new. So one model answers for known and new ids."""
     schema, matrix = problem.schema, problem.rows.matrix
     random = random_stream(problem.recipe.seed, HIDDEN_IDS)
     share = 1 if problem.expects_new_groups else HIDDEN_SHARE
     sources = random.permutation(len(matrix))[: min(MOST_COPIES, round(share * len(matrix)))]
-    copies, entries = matrix[sources], id_entries(schema)
+    copies, entries = matrix[sources], schema.id_entries
     if entries:  # each copy hides one id, and each of the others half the time
         first = random.integers(len(entries), size=len(copies))
         for number, entry in enumerate(entries):
@@ -61,7 +55,8 @@ def _with_hidden_ids(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return sources, copies
 
 
-def _folds(problem: Problem) -> np.ndarray | None:
+def folds_of(problem: Problem) -> np.ndarray | None:
+    """[folds, rows]: whether each validates on each. None if there can be no validation."""
     recipe, (_, truth, clusters) = problem.recipe, problem.rows
     assert clusters is not None
     strata = truth if problem.schema.target.classes else None

@@ -1,12 +1,14 @@
 """Let the latest training rows decide how a dated table is learnt."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from handprop.tables.decide.dataset import Dataset
 from handprop.tables.decide.splitting import TRIAL_ROWS, Clusters, held_out, ids_of, random_stream
+from handprop.tables.learn.finishing import Trial
 from handprop.tables.learn.problem import Approach, Problem, encode_rows, prepare
 from handprop.tables.learn.trainer import Trainer
 from handprop.tables.notes import Notes
@@ -40,8 +42,17 @@ def approaches(data: Dataset, problem: Problem) -> list[Approach]:
     ]
     if data.is_split_by_time and problem.trend.any() and is_free:
         every.append(Approach(1, bool(can_scale), continues_trend=True))
-    can_validate = problem.recipe.validation_fraction > 0 and len(problem.weights) >= FEWEST_ROWS
-    return every if can_validate else every[:1]
+    return every if _can_validate(problem) else every[:1]
+
+
+def needs_trial(candidates: list[Approach], data: Dataset, problem: Problem) -> bool:
+    """Even with nothing to choose, a forecast of a quantity needs the errors for its ranges."""
+    has_ranges = data.is_split_by_time and data.answers.task == "regress"
+    return len(candidates) > 1 or (has_ranges and _can_validate(problem))
+
+
+def _can_validate(problem: Problem) -> bool:
+    return problem.recipe.validation_fraction > 0 and len(problem.weights) >= FEWEST_ROWS
 
 
 def best_approach(
@@ -50,15 +61,14 @@ def best_approach(
     rows: np.ndarray,
     settings: Settings,
     trainer: Trainer,
-) -> Approach:
+) -> tuple[Approach, Trial | None]:
     """Train a small model of each kind on the earlier rows, and score it on the later ones."""
-    if len(candidates) == 1 or data.timeline is None:
-        return candidates[0]
+    assert data.timeline is not None
     rows = np.sort(random_stream(settings.seed, TRIAL_ROWS).permutation(rows)[:MOST_ROWS])
     moments = data.timeline.moments[rows]
     is_later = held_out(Clusters(ids_of(moments), moments), None, TRIAL_SHARE, settings.seed)
     if not is_later.any():
-        return candidates[0]
+        return candidates[0], None
     # These rows may lack a class that the user named.
     small = replace(settings, threshold=None, positive=None, class_weight=None)
     small.effort, small.members = "low", None
@@ -68,7 +78,7 @@ def best_approach(
         try:
             problem = prepare(data, rows[~is_later], small, approach, Notes())
         except ValueError:  # the earlier rows alone have one class, or nothing to learn from
-            return candidates[0]
+            return candidates[0], None
         model = trainer.learn(problem).model
         later = encode_rows(model, data, rows[is_later])
         outputs[approach] = model.outputs(later.matrix)
@@ -77,8 +87,24 @@ def best_approach(
     def error(answers: np.ndarray) -> float:
         return score(model.target, answers.__getitem__, later.truth)[model.target.error_name] or 0
 
-    errors = {each: error(outputs[each]) for each in candidates if not each.continues_trend}
-    if (line := candidates[-1]).continues_trend:
+    best = _chosen(outputs, spreads, error)
+    return best, Trial(rows[is_later], _outputs_of(best, outputs))
+
+
+def _outputs_of(approach: Approach, outputs: dict[Approach, np.ndarray]) -> np.ndarray:
+    """If half of the networks see the trend, the outputs are halfway between two trials'."""
+    if approach in outputs:
+        return outputs[approach]
+    return np.mean([outputs[approach._replace(trend_share=share)] for share in (0, 1)], axis=0)
+
+
+def _chosen(
+    outputs: dict[Approach, np.ndarray],
+    spreads: dict[Approach, float],
+    error: Callable[[np.ndarray], float],
+) -> Approach:
+    errors = {each: error(outputs[each]) for each in outputs if not each.continues_trend}
+    if (line := list(outputs)[-1]).continues_trend:
         is_steady = spreads[line] < STEADY * spreads[Approach(1, line.scales_series)]
         if error(outputs[line]) < (ABOUT_AS_WELL if is_steady else FAR) * min(errors.values()):
             return line
@@ -91,7 +117,7 @@ def best_approach(
     with_trend, without = Approach(1, scales), Approach(0, scales)
     if without not in errors:
         return with_trend
-    with_half = error((outputs[with_trend] + outputs[without]) / 2)
+    with_half = error(_outputs_of(Approach(0.5, scales), outputs))
     if errors[without] < CLEARLY * min(errors[with_trend], with_half):
         return without
     return with_trend if errors[with_trend] <= with_half else Approach(0.5, scales)

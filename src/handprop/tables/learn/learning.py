@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handprop.tables.encode.schema import Schema
+from handprop.tables.act.ranges import Answered
+from handprop.tables.encode.schema import Encoded, Schema
 from handprop.tables.learn.candidates import Candidate
 from handprop.tables.learn.checkpoint import Checkpoints
 from handprop.tables.learn.examples import examples_of
@@ -22,15 +23,17 @@ from handprop.training.members import stack
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during training, with the best model so far."""
 
-    def __init__(self, model: TableModel) -> None:
-        self.model = model
+    def __init__(self, learnt: "Learnt") -> None:
+        self.learnt, self.model = learnt, learnt.model
 
 
 class Learnt(NamedTuple):
     model: TableModel
+    training: Encoded
     members: list[Member]  # the distinct networks in the model, as they were trained
-    out_of_fold: OutOfFold | None
-    validation_error: float | None  # squared, as a share of that of a constant answer
+    out_of_fold: OutOfFold | None = None
+    answered: Answered | None = None  # for a regression's ranges
+    validation_error: float | None = None  # squared, as a share of that of a constant answer
 
 
 def learn(
@@ -59,7 +62,7 @@ def learn(
     except KeyboardInterrupt:
         if not (members := rounds.members()):
             raise
-        raise Interrupted(_mixed(problem, members, validation).model) from None
+        raise Interrupted(_mixed(problem, members, validation)) from None
     return _mixed(problem, rounds.members(), validation)
 
 
@@ -85,7 +88,7 @@ def _mixed(problem: Problem, members: list[Member], validation: Validation) -> L
     folds = len(teams[0])
     if not validation.has_folds:
         nets = [validation.unbiased(member) for member in members]
-        return Learnt(_model(problem, members, nets, has_folds=False), members, None, None)
+        return Learnt(_model(problem, members, nets, has_folds=False), problem.rows, members)
 
     validated: list[Validated] = [validation.validated(team) for team in teams]
     marks = [validation.marks(each.outputs, folds) for each in validated]
@@ -100,8 +103,10 @@ def _mixed(problem: Problem, members: list[Member], validation: Validation) -> L
     outputs: Any = sum(n / places * each.outputs for n, each in zip(counts, validated, strict=True))
     return Learnt(
         model,
+        problem.rows,
         [teams[team][fold] for team, fold in dict.fromkeys(chosen)],
         validation.out_of_fold(outputs, folds),
+        validation.answered(outputs, folds),
         validation.share_of_baseline(outputs, folds),
     )
 

@@ -1,5 +1,6 @@
 """Train one run's models in turn. They share a device, a measure of progress and checkpoints."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from handprop.tables.learn.checkpoint import Checkpoints
@@ -37,6 +38,9 @@ class Trainer:
         path = watcher.checkpoints_beside
         self.checkpoints = None if path is None else Checkpoints(path, notes)
 
+    def on_device(self) -> AbstractContextManager[None]:
+        return running_on(self._device)
+
     def learn(self, problem: Problem, is_reported: bool = False) -> Learnt:
         networks = problem.most_networks
 
@@ -45,7 +49,7 @@ class Trainer:
 
         records = is_reported and self._watcher.records_gradients
         try:
-            with running_on(self._device):
+            with self.on_device():
                 learnt = learn(problem, progress, self.checkpoints, records)
         except KeyboardInterrupt:
             if self.checkpoints:

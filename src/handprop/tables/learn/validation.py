@@ -9,11 +9,12 @@ import numpy as np
 
 from handprop.core.network import Network
 from handprop.interface.batches import evenly
+from handprop.tables.act.ranges import Answered
 from handprop.tables.learn.calibration import calibration, mean_shift, softmax
 from handprop.tables.learn.examples import Examples
 from handprop.tables.learn.problem import Problem
 from handprop.tables.learn.rounds import Member
-from handprop.tables.model import mean_outputs
+from handprop.tables.outputs import mean_outputs
 from handprop.training.members import select
 
 MOST_CELLS = 2**23  # rows × classes, of one candidate's answers over all folds
@@ -112,6 +113,17 @@ class Validation:
         np.add.at(totals, places, outputs[is_original])
         means = (totals.T / counts).T
         return OutOfFold(kept, self._problem.schema.from_network(means, matrix[kept]))
+
+    def answered(self, outputs: np.ndarray, folds: int) -> Answered | None:
+        """A regression's rows and their copies, whose errors are those for new ids."""
+        if self._classes:
+            return None
+        rows, schema = self.rows(folds), self._problem.schema
+        # Folds may overlap, and a row counts once.
+        rows, firsts = np.unique(rows, return_index=True)
+        matrix, ys = self._examples.matrix[rows], self._examples.ys[rows].astype(float)
+        answers, truth = (schema.from_network(each, matrix) for each in (outputs[firsts], ys))
+        return Answered(matrix, answers, truth)
 
     def share_of_baseline(self, outputs: np.ndarray, folds: int) -> float | None:
         """The squared error, over that of always answering the mean."""

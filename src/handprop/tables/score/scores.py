@@ -11,6 +11,7 @@ from handprop.tables.tasks import Target
 from handprop.tables.tasks.classification import Measure
 
 Z_95 = 1.959964
+SCORED_COVERAGES = (0.5, 0.8, 0.9, 0.95)
 
 Scores = dict[str, Any]  # as JSON values
 Outputs = Callable[[slice], np.ndarray]  # for some rows, since all at once may not fit in memory
@@ -29,6 +30,21 @@ def score_model(model: TableModel, rows: Encoded, last: LastValues | None = None
         return model.outputs(rows.matrix[block])
 
     return score(model.target, outputs, rows.truth, rows.clusters, last)
+
+
+def score_new_rows(model: TableModel, rows: Encoded, last: LastValues | None = None) -> Scores:
+    """For rows that the model has not learnt. Only those can show how often its ranges hold."""
+    if model.ranges is None:
+        return score_model(model, rows, last)
+    answers, ranges = model.outputs(rows.matrix), []
+    for coverage in (each for each in SCORED_COVERAGES if each <= model.ranges.most_coverage):
+        low, high = model.bounds(rows.matrix, answers, coverage).T
+        covered = float(np.mean((low <= rows.truth) & (rows.truth <= high)))
+        ranges.append(
+            {"coverage": coverage, "covered": covered, "width": float(np.mean(high - low))}
+        )
+    scores = score(model.target, answers.__getitem__, rows.truth, rows.clusters, last)
+    return scores | {"ranges": ranges}
 
 
 def score(
@@ -58,7 +74,7 @@ def score(
 
 
 def _marks(target: Target, outputs: Outputs, truth: np.ndarray) -> np.ndarray:
-    blocks = row_blocks(target, len(truth))
+    blocks = row_blocks(len(target.classes), len(truth))
     return np.concatenate([target.marks(outputs(block), truth[block]) for block in blocks])
 
 

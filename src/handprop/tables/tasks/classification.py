@@ -15,8 +15,11 @@ from handprop.tables.read.names import fold
 from handprop.tables.read.table import Cells
 from handprop.tables.tasks.answers import Answers
 from handprop.tables.tasks.objectives import on_labels
+from handprop.tables.tasks.tally import Tally
 
 MOST_CLASSES = 10_000
+NEEDS_TWO_CLASSES = "a threshold or a positive class needs a target with two classes"
+SCORED_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 Measure = Callable[[np.ndarray], dict[str, float]]
 
@@ -82,8 +85,8 @@ class Classification:
 
     def with_threshold(self, threshold: float | None, positive: Any = None) -> "Classification":
         """Answer with the positive class from that probability up. None changes nothing."""
-        if self.positive is None and (threshold is not None or positive is not None):
-            raise ValueError("a threshold or a positive class needs a target with two classes")
+        if threshold is not None or positive is not None:
+            self.expect_two_classes()
         if threshold is not None and not 0 <= threshold <= 1:
             raise ValueError(f"the threshold is a probability, from 0 to 1, not {threshold}")
         return replace(
@@ -91,6 +94,10 @@ class Classification:
             threshold=self.threshold if threshold is None else float(threshold),
             positive=self.positive if positive is None else self.index_of(positive),
         )
+
+    def expect_two_classes(self) -> None:
+        if self.positive is None:
+            raise ValueError(NEEDS_TWO_CLASSES)
 
     # The true answers
 
@@ -157,11 +164,12 @@ class Classification:
 
     # The answers
 
-    def decide(self, outputs: np.ndarray) -> np.ndarray:
+    def decide(self, outputs: Any) -> Any:
+        """Each row's class, as an index. The outputs may be NumPy's or JAX's."""
         if self.positive is None:
             return outputs.argmax(axis=1)
         is_positive = outputs[:, self.positive] >= self.threshold
-        return np.where(is_positive, self.positive, 1 - self.positive)
+        return (is_positive == bool(self.positive)).astype(int)
 
     def answers(self, outputs: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[self.decide(outputs)]
@@ -218,8 +226,15 @@ class Classification:
         ]
         if self.positive is None:
             return {"classes": by_class}
-        positive = self.classes[self.positive]
-        return {"classes": by_class, "positive": positive, "threshold": self.threshold}
+        lowest = min(0.1, self.shares[self.positive] / 3)  # below that, nearly all are flagged
+        thresholds = sorted({self.threshold, *(t for t in SCORED_THRESHOLDS if t >= lowest)})
+        tally = Tally.of(marks[:, 3], truth == self.positive, thresholds)
+        return {
+            "classes": by_class,
+            "positive": self.classes[self.positive],
+            "threshold": self.threshold,
+            "thresholds": [tally.rates(threshold) for threshold in thresholds],
+        }
 
 
 def _ranking(scores: np.ndarray, is_positive: np.ndarray) -> Measure:

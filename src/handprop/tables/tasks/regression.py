@@ -14,6 +14,7 @@ from handprop.tables.notes import Notes
 from handprop.tables.read.table import Cells
 from handprop.tables.statistics import mean_and_deviation
 from handprop.tables.tasks.answers import Answers
+from handprop.tables.tasks.classification import NEEDS_TWO_CLASSES
 from handprop.tables.tasks.objectives import FOR_QUANTITIES
 
 SKEWED = 1.0  # the mean cube of the standardised targets
@@ -73,8 +74,11 @@ class Regression:
 
     def with_threshold(self, threshold: float | None, positive: Any = None) -> "Regression":
         if threshold is not None or positive is not None:
-            raise ValueError("a threshold or a positive class needs a target with two classes")
+            self.expect_two_classes()
         return self
+
+    def expect_two_classes(self) -> None:
+        raise ValueError(NEEDS_TWO_CLASSES)
 
     # The true answers
 
@@ -110,8 +114,12 @@ class Regression:
 
     def outputs(self, mean: np.ndarray) -> np.ndarray:
         """From the networks' mean to the target's units."""
-        numbers = self.centre + self.spread * mean
-        return numbers if self.floor is None else np.maximum(numbers, self.floor)
+        return self.floored(self.centre + self.spread * mean)
+
+    def floored(self, numbers: Any) -> Any:
+        """The numbers may be NumPy's or JAX's."""
+        xp = numbers.__array_namespace__()
+        return numbers if self.floor is None else xp.maximum(numbers, self.floor)
 
     # The answers
 

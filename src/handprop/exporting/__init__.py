@@ -1,0 +1,1 @@
+"""Models as ONNX files, which run with no JAX and no handprop."""

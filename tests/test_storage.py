@@ -154,5 +154,14 @@ def test_version_2_files_still_load_whole():
         hp.predict(net, [[0.5, 3, -1], [1, 0, 2]]), np.array([[0.857105], [-0.098696]]), 1e-5
     )
     model = hp.load(FIXTURES / "v2-forecast.safetensors")
-    later = model.predict({"date": ["2021-03-20"] * 2, "shop": ["a", "b"]})
-    assert_close(later, np.array([656.3425, 421.8983]), 1e-5)
+    rows = {"date": ["2021-03-20"] * 2, "shop": ["a", "b"]}
+    assert_close(model.predict(rows), np.array([656.34248, 421.89833]), 1e-5)
+    assert_close(model.predict_interval(rows)[0], np.array([653.82995, 658.85501]), 1e-5)
+    assert_close(model.reasons(rows).values[0], np.array([61.16081, 80.33385]), 1e-4)
+
+
+def test_a_version_2_classifier_with_text_still_loads_whole():
+    model, rows = hp.load(FIXTURES / "v2-classifier.safetensors"), {"note": ["fine fit"], "x": [1]}
+    assert_close(model.predict_proba(rows)[0], np.array([0.07482, 0.92518]), 1e-4)
+    assert_close(model.reasons(rows).values[0], np.array([0.28616, 0.16794]), 1e-3)
+    assert model.with_threshold(recall=0.9).target.threshold == 0.19

@@ -3,7 +3,7 @@
     HANDPROP_DATA=folder python scripts/benchmarks/forecasts.py
 
 Both learn the rows before a date, and answer the rows from it on. Each figure is the RMSE on those
-later rows, as a mean over three seeds.
+later rows, as a mean over three seeds. So is the share of them that the 90% ranges hold.
 """
 
 import os
@@ -52,7 +52,7 @@ def for_trees(frame: pd.DataFrame, date: str) -> pd.DataFrame:
 
 
 def errors(frame: pd.DataFrame, case: Case, seed: int) -> list[float]:
-    """Of handprop, and of the trees."""
+    """Of handprop and of the trees, and then the coverage."""
     frame = frame[frame[case.date].between(case.first, case.end, "left")]
     y, is_later = frame.pop(case.target), frame[case.date] >= case.later
     rivals = [
@@ -60,13 +60,17 @@ def errors(frame: pd.DataFrame, case: Case, seed: int) -> list[float]:
         (HistGradientBoostingRegressor(random_state=seed), for_trees(frame, case.date)),
     ]
     answers = [model.fit(X[~is_later], y[~is_later]).predict(X[is_later]) for model, X in rivals]
-    return [np.sqrt(np.mean((each - y[is_later]) ** 2)) for each in answers]
+    low, high = rivals[0][0].predict_interval(frame[is_later]).T
+    covered = np.mean((low <= y[is_later]) & (y[is_later] <= high))
+    return [*(np.sqrt(np.mean((each - y[is_later]) ** 2)) for each in answers), covered]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print_head("Table", "Learnt from", "Forecast from", "handprop", "Trees", "Ratio")
+    print_head("Table", "Learnt from", "Forecast from", "handprop", "Trees", "Ratio", "Covered")
     for case in CASES:
-        ours, trees = np.mean([errors(read(case), case, seed) for seed in range(3)], axis=0)
-        figures = f"{ours:,.0f}", f"{trees:,.0f}", f"{ours / trees:.2f}"
+        ours, trees, covered = np.mean(
+            [errors(read(case), case, seed) for seed in range(3)], axis=0
+        )
+        figures = f"{ours:,.0f}", f"{trees:,.0f}", f"{ours / trees:.2f}", f"{covered:.0%}"
         print_row(case.file, case.first, case.later, *figures)

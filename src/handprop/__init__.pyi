@@ -39,7 +39,7 @@ from .training.result import DivergenceError, FitResult
 from .training.schedules import cosine_schedule, exponential_schedule
 from .training.state import TrainState, init_state
 from .training.step import train_step
-from .views.explanation import Explanation, explain
+from .views.explanation import Explanation, explain, explain_row
 from .views.subjects import report
 
 __version__: str
@@ -81,6 +81,7 @@ __all__ = [
     "embedding",
     "evaluate",
     "explain",
+    "explain_row",
     "exponential_schedule",
     "export",
     "feedback_alignment",

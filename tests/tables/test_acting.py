@@ -111,6 +111,10 @@ def test_a_forecasts_ranges_come_from_forecasts_and_never_from_test_rows():
     trained = fit(frame, members=2, epochs=20)
     scored = {each["coverage"]: each for each in trained.scores["test"]["ranges"]}
     assert scored[0.9]["covered"] > 0.75
+    near, far = np.diff(
+        trained.model.predict_interval({"date": ["2021-06-01", "2021-07-01"], "shop": ["s1"] * 2})
+    )
+    assert far > 1.5 * near
     frame.loc[frame["date"] > "2021-05-10", "y"] += 8
     moved = fit(frame, members=2, epochs=20)
     assert moved.workings.learnt.model.ranges == trained.workings.learnt.model.ranges
@@ -237,7 +241,8 @@ def test_a_forecasts_reasons_part_the_series_level_from_its_trend():
 
 def test_each_centre_is_a_mean_of_ten_rows_or_more():
     model = fit(prices(55, seed=0), test_fraction=0).model
-    assert np.multiply(model.centres.weights, 55) == pytest.approx([11] * 5)
+    sizes = np.multiply(model.centres.weights, 55).round()
+    assert (sizes.sum(), len(sizes) > 2, sizes.min() >= 10) == (55, True, True)
     with pytest.raises(ValueError, match="train it again"):
         replace(model, centres=None).reasons(prices(5, seed=0))
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import batch, network
-from samples import QUICK, as_csv, shop, write
+from samples import QUICK, as_csv, fit, shop, write
 
 import handprop as hp
 
@@ -67,7 +67,7 @@ def test_networks_and_explanations_print_well_in_a_notebook():
         "  layer 1:    30 → 10    softmax",
     ]
     page = hp.explain(net, np.ones(784), 3, loss="cross_entropy", caption="<b>")._repr_html_()
-    assert page.startswith("<p>&lt;b&gt;</p><section")
+    assert page.startswith("<p>&lt;b&gt;</p>\n<section")
 
 
 def test_a_row_of_a_file_is_explained_with_the_models_own_answer(handprop, tmp_path):
@@ -75,10 +75,33 @@ def test_a_row_of_a_file_is_explained_with_the_models_own_answer(handprop, tmp_p
     handprop("train", table, "--target", "bought", "--out", "m", *QUICK)
     probability = float(handprop("predict", "m", table).rows()[6]["probability_yes"])
     text = handprop("explain", "m", table, "--row", 7).out
-    assert "Row 7 (line 8)" in text
+    assert text.startswith("Row 7 of the data, at line 8 of the file. The model's answer for")
+    assert f"yes  {probability:5.1%}" in text
     assert f"softmax(z)[1] = {probability:.4g}" in text
     assert "from 1 to 120, not 121" in handprop("explain", "m", table, "--row", 121).err
     assert "is not a page" in handprop("explain", "--page", table).err
+
+
+def test_the_network_that_is_shown_agrees_with_the_model_and_no_target_is_needed():
+    random = np.random.default_rng(0)
+    xs = {"a": random.normal(size=200), "b": random.normal(size=200)}
+    model = fit(xs, np.where(xs["a"] + random.normal(size=200) > 0, "up", "down"), members=6).model
+    first = hp.predict(model.members[0], model.encode(xs)).argmax(axis=1)
+    said = model.predict_proba(xs).argmax(axis=1)
+    (row, *_) = np.flatnonzero(first != said)
+    explanation = hp.explain_row(model, xs, row)
+    assert explanation.numbers.trace.output.argmax() == said[row]
+    assert f"is “{model.predict(xs)[row]}”" in " ".join(str(explanation).split())
+    with pytest.raises(ValueError, match="from 0 to 199, not 200"):
+        hp.explain_row(model, xs, 200)
+
+
+def test_a_difference_of_close_numbers_has_the_digits_that_show_it():
+    net = hp.from_weights([([[11.0], [0.0]], [0, 0])], ["softmax"])
+    text = str(hp.explain(net, [1], 0, loss="cross_entropy"))
+    a, result = re.search(r"δ\[0\] = (\S+) − 1 = (\S+)", text).groups()
+    assert float(a) - 1 == pytest.approx(float(result), rel=0.01)
+    assert f"−ln {a} =" in text
 
 
 def test_a_kink_between_the_chain_rule_and_its_difference_is_explained():

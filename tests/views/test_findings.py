@@ -41,4 +41,4 @@ def test_dead_units_are_counted(tmp_path):
     )
     result = hp.fit(net, XS, YS, loss="squared_error", optimizer=hp.sgd(1e-3), epochs=2, key=KEY)
     hp.report(tmp_path / "r.html", result, XS, YS, loss="squared_error")
-    assert "75% of layer 0&#x27;s units are dead" in (tmp_path / "r.html").read_text("utf-8")
+    assert "75% of layer 0&#39;s units are dead" in (tmp_path / "r.html").read_text("utf-8")

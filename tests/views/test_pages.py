@@ -3,18 +3,27 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import batch, network
 from playwright.sync_api import sync_playwright
-from samples import QUICK, as_csv, write
+from samples import QUICK, as_csv, fit, write
 
 import handprop as hp
 from handprop.sklearn import HandpropRegressor
+from handprop.views.table_report import write_table_report
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None
 )
 HOSTILE = "</svg><script>alert(1)</script> $x$ 名"
+
+LONG = "What the bank recorded on the first page of the application form, under "
+BROKEN_NUMBERS = """[...document.querySelectorAll("td, span.number")].filter((cell) => {
+  const range = document.createRange();
+  range.selectNodeContents(cell);
+  return /^[-+\\d.,%e]+$/.test(cell.textContent) && range.getClientRects().length > 1;
+}).map((cell) => cell.textContent)"""
 
 pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs chromium on the PATH")
 
@@ -25,10 +34,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=BROWSER)
 
 
-@pytest.fixture
-def visit(browser):
+@pytest.fixture(params=[1200, 360], ids=["desktop", "phone"])
+def visit(browser, request):
     """Open a file. Afterwards, it must have logged nothing and asked for nothing else."""
-    page, complaints = browser.new_page(offline=True), []
+    screen = {"width": request.param, "height": 640}
+    page, complaints = browser.new_page(offline=True, viewport=screen, has_touch=True), []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda complaint: complaints.append(complaint))
     page.on("request", lambda r: r.url.startswith(("file:", "data:")) or complaints.append(r.url))
@@ -36,6 +46,8 @@ def visit(browser):
     def open_file(path):
         assert path.stat().st_size < 2_000_000
         page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= request.param
+        assert page.evaluate(BROKEN_NUMBERS) == []
         return page
 
     yield open_file
@@ -101,18 +113,20 @@ def test_a_report_points_to_the_mislabelled_line_and_the_column_that_matters(
     scores = handprop("train", table, "--target", "y", *options).json()["training"]
     page = visit(tmp_path / "r.html")
 
-    assert page.locator("#suspects td").all_inner_texts()[:3] == [
+    assert page.locator("#suspects td").all_inner_texts()[:4] == [
         f"line {flipped + 4}",
+        f"--row {flipped + 1}",
         "low",
         HOSTILE,
     ]
     counts = np.reshape(
-        [int(cell or 0) for cell in page.locator("#confusion td").all_inner_texts()], (2, 2)
+        [int(cell or 0) for cell in page.locator("#confusion .count").all_inner_texts()], (2, 2)
     )
     assert (counts.sum(), np.trace(counts) / 200) == (200, pytest.approx(scores["accuracy"]))
-    assert page.locator("figure svg").count() == 6
-    importance = page.locator("figure", has_text="when shuffled").text_content()
-    assert importance.index("a </svg>") < importance.index("noise")
+    assert page.locator("#importance .label").all_inner_texts() == [f"a {HOSTILE}", "noise"]
+    assert page.locator("h3", has_text="Both columns at once").count() == 1
+    told = handprop("explain", "t.safetensors", table, "--row", flipped + 1).out
+    assert f"at line {flipped + 4} of the file" in told
 
 
 def test_an_estimator_writes_the_same_report(visit, tmp_path):
@@ -123,3 +137,106 @@ def test_an_estimator_writes_the_same_report(visit, tmp_path):
     page = visit(tmp_path / "r.html")
     assert page.locator("#suspects td").all_inner_texts()[:2] == ["row 37", "50"]
     assert page.locator("figure", has_text="Predicted against actual").count() == 1
+
+
+def is_on_screen(locator):
+    box, screen = locator.bounding_box(), locator.page.viewport_size
+    across = box["x"] >= 0 and box["x"] + box["width"] <= screen["width"] + 1
+    return across and box["y"] >= 0 and box["y"] + box["height"] <= screen["height"] + 1
+
+
+@pytest.fixture(scope="module")
+def loans(tmp_path_factory):
+    """Twenty columns with long names. The positive class is the first, and has a low threshold."""
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("loans")
+    frame = pd.DataFrame(random.normal(size=(1000, 19)).round(2)).add_prefix(LONG)
+    frame["town"] = random.choice(["Bern", HOSTILE], 1000)
+    risk = 2 * frame[f"{LONG}0"] + 2 * (frame["town"] == "Bern") + random.logistic(size=1000)
+    frame["y"] = np.where(risk > 3, "bad", "good")
+    trained = fit(frame, members=6, epochs=15, threshold=0.2)
+    write_table_report(folder / "report.html", trained)
+    hp.explain_row(trained.model, frame.drop(columns="y"), 5).save(folder / "row.html")
+    return folder, frame, trained
+
+
+def test_a_rows_page_opens_with_the_answer_the_values_and_the_reasons(visit, loans):
+    folder, frame, trained = loans
+    page, row = visit(folder / "row.html"), frame[5:6]
+    assert is_on_screen(page.locator("#answer"))
+    assert f"is “{trained.model.predict(row)[0]}”" in page.inner_text("#answer")
+    reasons = trained.model.reasons(row)
+    order = np.argsort(-np.abs(reasons.values[0]))
+    expected = [f"{reasons.feature_names[i]} {reasons.data[0, i]}" for i in order]
+    assert page.locator("#reasons .label").all_inner_texts() == expected
+    shown = list(map(float, page.locator("#reasons .number").all_inner_texts()))
+    assert shown == pytest.approx(100 * reasons.values[0, order], abs=0.06)
+    assert page.locator("#network .after").all_text_contents() == ["bad", "good"]
+
+
+def test_the_diagram_follows_the_step_and_answers_a_tap_and_the_keyboard(visit, loans):
+    page = visit(loans[0] / "row.html")
+    page.locator("nav").evaluate("nav => nav.scrollIntoView()")
+    for layer in (-1, 0, 1):
+        assert is_on_screen(page.locator(f'.unit[data-layer="{layer}"]').first)
+        page.tap("#next")
+    page.locator('.unit[data-layer="1"] rect').first.tap(position={"x": 10, "y": 20})
+    assert page.inner_text("#detail").startswith("Layer 1, unit 0: bad")
+    assert is_on_screen(page.locator("#detail"))
+    page.locator('.unit[data-layer="0"]').first.focus()
+    page.keyboard.press("Tab")
+    assert page.inner_text("#detail").startswith("Layer 0, from input")
+
+
+def test_a_reports_threshold_moves_and_its_columns_keep_their_names(visit, loans):
+    folder, frame, trained = loans
+    page, test = visit(folder / "report.html"), trained.scores["test"]
+    assert f"{test['accuracy']:.1%} of the answers are right" in page.inner_text(".lead")
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:2] + headings[-1:] == [
+        "Choose a threshold",
+        "Which columns matter",
+        "Training",
+    ]
+
+    by_threshold = {f"{each['threshold']:g}": each for each in test["thresholds"]}
+    page.focus("#threshold")
+    for threshold, presses in (("0.2", 0), ("0.3", 10), ("0.5", 20)):
+        for _ in range(presses):
+            page.keyboard.press("ArrowRight")
+        assert page.inner_text("#chosen") == page.inner_text("#option") == threshold
+        shown = page.locator("#tradeoff tbody:visible td:last-child").all_inner_texts()[:3]
+        assert shown == [
+            f"{by_threshold[threshold][n]:.1%}" for n in ("flagged", "recall", "precision")
+        ]
+
+    assert page.locator("#importance .label").all_inner_texts()[:2] == [f"{LONG}0", "town"]
+    assert "the 15 that matter most, of 20" in page.inner_text("body")
+    assert page.locator("#shapes .label").all_inner_texts() == ["Bern", HOSTILE]
+    assert "probability of “bad”" in page.locator("figure", has_text="Calibration").text_content()
+    rows = [row.locator("td").all_inner_texts() for row in page.locator("#suspects tr").all()[1:]]
+    assert all(
+        label != answer == frame["y"].map({"bad": "good", "good": "bad"})[int(where[4:])]
+        for where, label, answer, _ in rows
+    )
+    out_of_fold = set(trained.out_of_fold.rows.tolist())
+    assert {int(row[0][4:]) in out_of_fold for row in rows} == {True, False}  # test rows too
+
+
+def test_a_forecasts_report_shows_its_ranges_and_its_series(visit, tmp_path):
+    day, shop = (axis.ravel() for axis in np.mgrid[:100, :3])
+    sales = 1e6 * (1 + shop) + 1e4 * np.random.default_rng(0).normal(size=300)
+    frame = {
+        "date": pd.date_range("2021-01-01", periods=100)[day],
+        "shop": np.array(["a", "b", "c"])[shop],
+    }
+    trained = fit(frame | {"sales": [f"{each:.0f} kg" for each in sales]}, "sales", epochs=20)
+    write_table_report(tmp_path / "r.html", trained)
+    page = visit(tmp_path / "r.html")
+    assert page.locator("h2").first.inner_text() == "How far off an answer may be"
+    assert f"hold {trained.scores['test']['ranges'][2]['covered']:.1%}" in page.inner_text("body")
+    assert page.locator("#forecasts figcaption").all_inner_texts() == [
+        "shop: c",
+        "shop: b",
+        "shop: a",
+    ]
+    assert "actual sales (kg)" in page.locator("figure", has_text="against").text_content()

@@ -6,8 +6,7 @@ from handprop.cli.inputs import as_wished, settings_from
 from handprop.exporting.export import export
 from handprop.saving import load
 from handprop.tables.model import TableModel
-from handprop.views.terminal import grid
-from handprop.views.text import note
+from handprop.views.text import grid, note
 
 
 def run(options: Namespace) -> int:

@@ -131,10 +131,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     explain.add_argument("model", nargs="?", metavar="MODEL", help="default: a 2-2-2 example")
     explain.add_argument("file", nargs="?", metavar="FILE")
-    which = explain.add_mutually_exclusive_group()
-    which.add_argument("--row", type=int, metavar="N", help="counted from 1, below the header")
-    which.add_argument(
-        "--line", type=int, metavar="N", help="as an editor, a sheet and the report count"
+    explain.add_argument(
+        "--row", type=int, default=1, metavar="N", help="counted from 1, below the header"
     )
     explain.add_argument(
         "--rate", type=float, help="of the one update (default: 0.01; example: 0.5)"

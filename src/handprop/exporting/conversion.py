@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from handprop.exporting.graph import Graph
-from handprop.exporting.operations import ELEMENTWISE, OTHERS, Operand, reshaped
+from handprop.exporting.operations import ELEMENTWISE, FUSED, OTHERS, Operand, reshaped
 
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
@@ -65,6 +65,9 @@ class _Converter(NamedTuple):
 
     def _apply(self, equation: Any, operands: list[Operand]) -> list[Operand]:
         name, params, result = equation.primitive.name, equation.params, equation.outvars[0].aval
+        if name == "jit" and params["name"] in FUSED:
+            value = FUSED[params["name"]](self.graph, self.whole(operands[0], result.shape))
+            return [Operand(value, result.shape, result.dtype)]
         if name in CALLS:
             return self.run(params[CALLS[name]], operands)
         if name in ELEMENTWISE:

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from handprop.core.activations import ACTIVATIONS, gelu
+from handprop.core.network import Network
 from handprop.exporting.graph import Graph
 
 Rule = Callable[..., str]
@@ -162,15 +165,17 @@ def _product(
 ) -> str:
     """As [batch, a's own, summed] times [batch, summed, b's own]."""
 
-    def as_matrices(x: Operand, batch: Any, first: Any, second: Any) -> str:
+    def as_matrices(x: Operand, batch: Any, first: Any, second: Any) -> Operand:
         shape = [*x.sizes(batch), math.prod(x.sizes(first)), math.prod(x.sizes(second))]
         x = reshaped(graph, _transposed(graph, x, [*batch, *first, *second]), shape)
-        return _convert(graph, x, result.dtype)
+        return Operand(_convert(graph, x, result.dtype), x.shape, result.dtype)
 
     (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
     left = as_matrices(a, a_batch, a.axes_but(*a_batch, *a_summed), a_summed)
     right = as_matrices(b, b_batch, b_summed, b.axes_but(*b_batch, *b_summed))
-    return graph.add("Reshape", graph.add("MatMul", left, right), _integers(result.shape))
+    product = graph.add("MatMul", left.value, right.value)
+    shape = *left.shape[:-1], right.shape[-1]
+    return reshaped(graph, Operand(product, shape, result.dtype), result.shape).value
 
 
 def _gather(
@@ -220,3 +225,21 @@ OTHERS: dict[str, Rule] = {
     "dot_general": _product,
     "gather": _gather,
 }
+
+
+# ONNX has these as one operator, and for one row the time goes by the number of operators.
+
+
+def _onnx_gelu(z: Any) -> Any:
+    return gelu(z)
+
+
+FUSED: dict[str, Rule] = {_onnx_gelu.__name__: _same("Gelu", approximate="tanh")}
+
+
+def with_fused_gelu(net: Network) -> Network:
+    """The same network, whose trace shows each gelu as one call."""
+    usual = ACTIVATIONS["gelu"]
+    marked = replace(usual, forward=jax.jit(_onnx_gelu))
+    layers = (replace(x, activation=marked) if x.activation == usual else x for x in net.layers)
+    return replace(net, layers=tuple(layers))

@@ -9,9 +9,11 @@ import numpy as np
 import onnx
 from jax import Array
 
+from handprop.core.network import Network
 from handprop.exporting import inputs
 from handprop.exporting.conversion import Rows, convert
 from handprop.exporting.graph import Graph
+from handprop.exporting.operations import with_fused_gelu
 from handprop.tables.cells.dates import missing_days
 from handprop.tables.cells.values import Conventions
 from handprop.tables.encode.encoding import MISSING, date_parts, scaled
@@ -21,6 +23,7 @@ from handprop.tables.notes import listed, some
 from handprop.tables.outputs import network_outputs
 from handprop.tables.settings import CellSettings
 from handprop.tables.tasks import Classification
+from handprop.training.members import select
 
 OUTPUTS = ("prediction", "probabilities", "lower", "upper")
 # The calendar repeats after 400 years. These are the days from 1970 to each month of the first 400.
@@ -39,12 +42,14 @@ def table_graph(model: TableModel, coverage: float | None) -> onnx.ModelProto:
     graph, target = Graph([*names, *OUTPUTS]), model.target
     values, dates = _read(graph, model, names)
     numbers = [_series_numbers(graph, model, model.series, values)] if model.series else []
+    nets, shares = _distinct_networks(model)
 
     def answer(values: Array, dates: Array, *numbers: Array) -> dict[str, Any]:
-        matrix = _compact(model, values, dates, *numbers)
+        matrix: Any = _compact(model, values, dates, *numbers)
         xs, is_classes = model.expansion(matrix), bool(target.classes)
-        each = jax.vmap(lambda net: network_outputs(net, xs, is_classes))(model.networks)
-        outputs = model.from_network(each.mean(axis=0), matrix)  # type: ignore[arg-type]
+        each = jax.vmap(lambda net: network_outputs(net, xs, is_classes))(nets)
+        mean: Any = jnp.sum(jnp.expand_dims(shares, range(1, each.ndim)) * each, axis=0)
+        outputs = model.from_network(mean, matrix)
         found = {"outputs": outputs, "decided": target.decide(outputs)}
         if coverage is not None:
             bounds = model.ranges_for(coverage).bounds(model, matrix, xs, outputs, coverage)
@@ -65,6 +70,13 @@ def table_graph(model: TableModel, coverage: float | None) -> onnx.ModelProto:
     for end in ("lower", "upper") if coverage is not None else ():
         graph.output(end, found[end].name, float, (), f"float64: of a range of coverage {coverage}")
     return graph.finished(metadata)
+
+
+def _distinct_networks(model: TableModel) -> tuple[Network, np.ndarray]:
+    """A model may repeat a network. Here each runs once, and has its share of the mean."""
+    keys = [[np.asarray(a).tobytes() for a in jax.tree.leaves(net)] for net in model.members]
+    firsts, counts = np.unique([keys.index(key) for key in keys], return_counts=True)
+    return with_fused_gelu(select(model.networks, firsts)), counts / len(keys)
 
 
 def _input_names(model: TableModel) -> list[str]:

@@ -12,6 +12,7 @@ from handprop.interface.batches import evenly, takes_ids
 from handprop.research.vital_signs import examine
 
 MOST_COLUMNS, SAMPLE_ROWS, GRID = 15, 256, 64
+MOST_LABELS, MOST_NUMBERS = 8, 32  # at which a column's effect is measured
 
 
 class Scored(NamedTuple):
@@ -50,17 +51,26 @@ class Subject(NamedTuple):
     """A trained model as a report sees it, whether it is a table model or a bare network."""
 
     target: str
+    unit: str
     classes: list[str]
+    positive: int | None  # of two classes
     histories: list[dict[str, Any]]  # for each network; "epoch" numbers the entries
     kept: list[int | None]
     training: Scored
-    suspected: Scored  # the training rows, and then any that were left out for a wild target
+    suspected: (
+        Scored  # the training rows, any that were left out for a wild target, and the test rows
+    )
     test: Scored | None
     predict: Callable[[np.ndarray], np.ndarray]
     columns: list[str]
-    slot_owners: np.ndarray  # for each entry of a row, its column
+    values: Callable[
+        [np.ndarray, int], np.ndarray | None
+    ]  # of rows in a column, as a user sees them
+    with_column_of: Callable[
+        [np.ndarray, int, np.ndarray], np.ndarray
+    ]  # rows, a column, other rows
     axes: list[Axis]  # if two numbers are all the input
-    place: Callable[[int], str]  # of a suspected row
+    place: Callable[[int], dict[str, str]]  # of a suspected row, under each heading
     net: Network  # the first, with what it takes:
     loss: Loss
     for_net: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from training rows' numbers
@@ -71,7 +81,7 @@ class Subject(NamedTuple):
         return self.test or self.training
 
 
-def flat_units_and_importance(subject: Subject) -> tuple[list[Any], list[tuple[str, float]]]:
+def flat_units_and_importance(subject: Subject) -> tuple[list[Any], list[tuple[int, float]]]:
     """A column's importance is how much the mean loss rises when its values are shuffled.
 
     That takes a prediction for each column. So in a wide table the input gradient, which estimates
@@ -89,19 +99,59 @@ def flat_units_and_importance(subject: Subject) -> tuple[list[Any], list[tuple[s
     repeats = max(1, SAMPLE_ROWS // len(sample.rows))
     rows, truth = np.tile(sample.rows, (repeats, 1)), np.tile(sample.truth, repeats)
     others = random.permutation(rows)
-    shuffled = np.concatenate(
-        [np.where(subject.slot_owners == column, others, rows) for column in tried]
-    )
+    shuffled = np.concatenate([subject.with_column_of(rows, column, others) for column in tried])
     losses = Scored.of(shuffled, np.tile(truth, len(tried)), subject.predict(shuffled)).losses()
     rises = losses.reshape(len(tried), -1).mean(axis=1) - sample.losses().mean()
-    return flat, [
-        (subject.columns[tried[i]], float(rises[i])) for i in np.argsort(-rises)[:MOST_COLUMNS]
-    ]
+    return flat, [(int(tried[i]), float(rises[i])) for i in np.argsort(-rises)[:MOST_COLUMNS]]
 
 
-def suspects(training: Scored, most: int) -> np.ndarray:
-    """The training rows that the model still cannot fit, worst first."""
-    return np.argsort(-training.losses(), kind="stable")[:most]
+class Shape(NamedTuple):
+    values: np.ndarray  # numbers or dates in order, or labels
+    outputs: np.ndarray  # the mean for each
+    left_out: int  # labels
+
+
+def shape(subject: Subject, column: int) -> Shape | None:
+    """The mean output when the column takes each value: its partial dependence (Friedman, 2001)."""
+    sample = subject.training.sample(20_000)
+    rows = np.random.default_rng(0).permutation(sample.rows)
+    if (values := subject.values(rows, column)) is None:
+        return None
+    left_out = 0
+    if values.dtype == object:
+        _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+        chosen = firsts[np.argsort(-counts, kind="stable")[:MOST_LABELS]]
+        left_out = len(firsts) - len(chosen)
+    else:
+        order = np.argsort(values)[: np.sum(~np.isnan(values))]
+        chosen = order[middles(len(order), MOST_NUMBERS)]
+        if len(np.unique(values[chosen])) < 2:  # nearly all the rows have one value
+            chosen = order
+        chosen = chosen[np.unique(values[chosen], return_index=True)[1]]
+        chosen = chosen[evenly(len(chosen), MOST_NUMBERS)]
+    # From the lowest outputs to the highest, so that their mean is near that of all the rows.
+    by_output = np.argsort(sample.outputs.reshape(len(rows), -1)[:, 0], kind="stable")
+    others = sample.rows[by_output[middles(len(rows), SAMPLE_ROWS)]]
+    tiled, givers = np.tile(others, (len(chosen), 1)), np.repeat(rows[chosen], len(others), axis=0)
+    outputs = subject.predict(subject.with_column_of(tiled, column, givers))
+    means = outputs.reshape(len(chosen), len(others), *outputs.shape[1:]).mean(axis=1)
+    return Shape(values[chosen], means, left_out)
+
+
+def middles(rows: int, most: int) -> np.ndarray:
+    """The middle row of each of that many equal parts. Of sorted rows, those are no outliers."""
+    count = min(rows, most)
+    return ((np.arange(count) + 0.5) * rows / count).astype(int)
+
+
+def suspects(scored: Scored, most: int) -> np.ndarray:
+    """The rows that the model fits worst. Of classes, only wrong answers that doubt their label."""
+    losses = scored.losses()
+    order = np.argsort(-losses, kind="stable")
+    if scored.outputs.ndim == 2:
+        is_suspect = (scored.truth >= 0) & (scored.answers != scored.truth) & (losses > np.log(2))
+        order = order[is_suspect[order]]
+    return order[:most]
 
 
 def surface(subject: Subject) -> tuple[list[np.ndarray], np.ndarray]:

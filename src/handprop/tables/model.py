@@ -129,17 +129,20 @@ class TableModel(Schema):
     def _read_table(
         self, data: Any, options: dict[str, Any], depth: int
     ) -> tuple[np.ndarray, Table, Conventions]:
+        (table, conventions, notes), surprises = self.open_table(data, options), Surprises()
+        matrix = self.compact_table(table, conventions, surprises)
+        raise_warnings([*notes, *surprises.notes()], depth)
+        return matrix, table, conventions
+
+    def open_table(self, data: Any, options: dict[str, Any]) -> tuple[Table, Conventions, Notes]:
         if unknown := [name for name in options if name not in READING_OPTIONS]:
             raise TypeError(
                 f"unknown option {unknown[0]!r}: choose from {some(READING_OPTIONS, 9)}"
             )
-        settings, notes, surprises = Settings(**options), Notes(), Surprises()
+        settings, notes = Settings(**options), Notes()
         settings.expect_known_words()
         table = read_table(data, settings, self.expected_to_answer, notes)
-        conventions = self.conventions(settings)
-        matrix = self.compact_table(table, conventions, surprises)
-        raise_warnings([*notes, *surprises.notes()], depth)
-        return matrix, table, conventions
+        return table, self.conventions(settings), notes
 
     def expanded(self, matrix: np.ndarray) -> np.ndarray:
         return expand(self.expansion, matrix)

@@ -13,6 +13,7 @@ import numpy as np
 from handprop.tables.act.thresholds import NO_TALLY, needs_tally
 from handprop.tables.decide.dataset import Dataset, gather
 from handprop.tables.decide.odd_values import odd_values
+from handprop.tables.decide.series import Timeline
 from handprop.tables.decide.splitting import held_out
 from handprop.tables.encode.schema import Encoded, Schema
 from handprop.tables.learn.examples import folds_of
@@ -40,6 +41,14 @@ from handprop.tables.telling import (
 )
 
 
+class Origin(NamedTuple):
+    """Where some rows are in the user's table."""
+
+    places: Places
+    positions: np.ndarray  # among its rows of data, from 0
+    is_test_table: bool = False
+
+
 class Workings(NamedTuple):
     """What a report needs: the model that was scored, and its rows."""
 
@@ -47,7 +56,9 @@ class Workings(NamedTuple):
     training: Encoded
     test: Encoded | None
     wild: Encoded  # the rows that were left out for their target
-    places: Places  # of the training rows, and then of those
+    origins: list[Origin]  # of the training rows, the wild ones and the test rows
+    is_file: bool
+    timeline: Timeline | None  # after a split by time
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,7 +160,7 @@ def train(
     watcher.progress(1)
 
     # Score.
-    test_rows, last = _test_rows(scored_model, data, split, test_table)
+    test_rows, answered, last = _test_rows(scored_model, data, split, test_table)
     # Only the last set of scores needs intervals, and those need the clusters.
     training = problem.rows if test_rows is None else problem.rows._replace(clusters=None)
     scores = {}
@@ -166,8 +177,13 @@ def train(
     watcher.finished(every_note)
 
     wild = encode_rows(scored_model, data, split.wild)
-    places = data.places.of(np.concatenate([split.training, split.wild]))
-    workings = Workings(learnt, training, test_rows, wild, places)
+    rows = np.concatenate([split.training, split.wild, split.test])
+    origins = [Origin(data.places.of(rows), data.positions[rows])]
+    if test_table:
+        origins.append(Origin(test_table.table.places.of(answered), answered, is_test_table=True))
+    timeline = data.timeline if data.is_split_by_time else None
+    is_file = isinstance(table, str | os.PathLike)
+    workings = Workings(learnt, training, test_rows, wild, origins, is_file, timeline)
     remove = trainer.checkpoints.remove if trainer.checkpoints else lambda: None
     found = learnt.out_of_fold
     found = found and found._replace(rows=data.positions[split.training[found.rows]])
@@ -207,17 +223,17 @@ def _read_test(source: Any, settings: Settings, schema: Schema, notes: Notes) ->
 
 def _test_rows(
     schema: Schema, data: Dataset, split: Split, test_table: TestTable | None
-) -> tuple[Encoded | None, LastValues | None]:
-    """The rows to score on and, after a split by time, their baseline."""
+) -> tuple[Encoded | None, np.ndarray, LastValues | None]:
+    """The rows to score on, which rows those are and, after a split by time, their baseline."""
     timeline = data.timeline if data.is_split_by_time else None
     if test_table is not None:
         encoded, rows = test_table.encoded(schema, Notes())
         series = test_table.series(schema, data, rows) if timeline else None
     elif len(split.test):
-        encoded = encode_rows(schema, data, split.test)
+        encoded, rows = encode_rows(schema, data, split.test), split.test
         series = timeline.series[split.test] if timeline else None
     else:
-        return None, None
+        return None, split.test, None
     if series is None:
-        return encoded, None
-    return encoded, last_values(schema.target, data, split.training, series)
+        return encoded, rows, None
+    return encoded, rows, last_values(schema.target, data, split.training, series)

@@ -45,7 +45,7 @@ def member_count(stacked: Any) -> int:
     return len(jax.tree.leaves(stacked)[0])
 
 
-def select(tree: T, members: int | slice | None) -> T:
+def select(tree: T, members: int | slice | np.ndarray | None) -> T:
     """Some members of a stack, on the host. None makes a stack of one."""
     return jax.tree.map(lambda a: a[members] if is_key(a) else np.asarray(a)[members], tree)
 

@@ -1,5 +1,6 @@
 """One sample's numbers, from the library's trace and deltas, written out as lines of arithmetic."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,16 @@ class Arithmetic:
 
     def number(self, value: Any) -> str:
         return f"{float(value) + 0.0:.{self.digits}g}"
+
+    def beside(self, value: Any, other: Any) -> str:
+        """With enough digits to show how it differs from another number, so that no 1 − 1 ≠ 0."""
+        size, gap = abs(float(value)), abs(float(value) - float(other))
+        lost = max(0, math.ceil(math.log10(size / gap)) - 1) if size and gap else 0
+        return f"{float(value) + 0.0:.{min(15, self.digits + lost)}g}"
+
+    def difference(self, a: Any, b: Any) -> str:
+        second = self.beside(b, a)
+        return f"{self.beside(a, b)} − {f'({second})' if b < 0 else second}"
 
     def factor(self, value: Any) -> str:
         return f"({self.number(value)})" if value < 0 else self.number(value)
@@ -92,8 +103,7 @@ class Arithmetic:
     def delta(self, i: int, j: int, slopes: np.ndarray) -> str:
         d_a, result = self.d_a(i), self.number(self.signals.deltas[i][j])
         if d_a is None:
-            a, y = self.number(self.trace.output[j]), self.factor(self.target[j])
-            return f"δ[{j}] = {a} − {y} = {result}"
+            return f"δ[{j}] = {self.difference(self.trace.output[j], self.target[j])} = {result}"
         if not is_elementwise(self.net.layers[i].activation):
             return f"δ[{j}] = Σₖ ∂aₖ/∂z[{j}] × ∂L/∂aₖ = {result}"
         return f"δ[{j}] = {self.factor(slopes[j])} × {self.factor(d_a[j])} = {result}"

@@ -2,22 +2,27 @@
 
 import io
 import itertools
+import textwrap
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, MaxNLocator, NullLocator
 
 from handprop.interface.batches import evenly
-from handprop.research.insights import Scored, Subject
-from handprop.views.text import plain
+from handprop.research.insights import Shape, Subject, middles
+from handprop.views.text import shortened
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe-Ito
+PALE = "#B9D9EC"
 DASHES, MARKERS = ["-", "--", ":", "-."], "o^sDvPX*<>"
 STYLE = {
     "svg.fonttype": "none",
@@ -28,25 +33,56 @@ STYLE = {
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "legend.fontsize": 9,
+    "legend.frameon": False,
+    "legend.borderaxespad": 0,
+    "legend.columnspacing": 1,
+    "legend.handletextpad": 0.4,
 }
 MOST_POINTS, MOST_CLASSES = 600, len(MARKERS)
 
 
-def svg(draw: Callable[..., None], *args: Any, left: float = 0.15, height: float = 3.3) -> str:
+class Forecast(NamedTuple):
+    """One series: its true values, and the answers for its later times."""
+
+    name: str
+    times: np.ndarray
+    truth: np.ndarray
+    later: np.ndarray
+    answers: np.ndarray
+    bounds: np.ndarray
+
+
+def svg(draw: Callable[..., None], *args: Any, size: tuple[float, float] = (4.8, 3.3)) -> Markup:
+    """matplotlib escapes the text that it writes."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
-        figure = Figure(figsize=(5.2, height))
-        draw(figure.add_axes((left, 0.5 / height, 0.97 - left, 1 - 0.85 / height)), *args)
-        text = io.StringIO()
-        FigureCanvasSVG(figure).print_svg(
-            text, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
-        )
-    return f"<figure>{text.getvalue()[text.getvalue().index('<svg') :]}</figure>"
+        figure, text = Figure(figsize=size), io.StringIO()
+        canvas = FigureCanvasSVG(figure)
+        draw(figure.add_axes((0.17, 0.17, 0.8, 0.75)), *args)
+        metadata = dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        canvas.print_figure(text, format="svg", bbox_inches="tight", metadata=metadata)
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
-def short(name: str, most: int = 24) -> str:
-    name = plain(name)
-    return name if len(name) <= most else f"{name[: most - 1]}…"
+def _wrapped(name: str, width: int = 36) -> str:
+    return textwrap.fill(shortened(name, 3 * width - 10), width)
+
+
+def _of_target(subject: Subject, word: str = "", width: int = 36) -> str:
+    unit = f" ({subject.unit})" if subject.unit else ""
+    return _wrapped(f"{word} {subject.target}{unit}".strip(), width)
+
+
+def _plain_ticks(axis: Axis, values: np.ndarray) -> None:
+    """Whole numbers or dates, with no offset or power of ten to overlook."""
+    if values.dtype.kind == "M":
+        axis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=6))
+        axis.set_major_formatter(ConciseDateFormatter(dates, show_offset=False))
+        return
+    is_whole = np.allclose(values, values.round(), rtol=0, atol=1e-3) and np.ptp(values) >= 1
+    axis.set_major_locator(MaxNLocator(5, integer=bool(is_whole)))
+    comma = "," if np.abs(values).max() >= 1e4 else ""  # which a year must not have
+    axis.set_major_formatter(lambda x, _: f"{x:{comma}.10g}")
 
 
 def _over_epochs(axes: Axes, title: str, values: np.ndarray) -> None:
@@ -105,15 +141,13 @@ def gradient_sizes(axes: Axes, history: dict[str, Any]) -> None:
     _over_epochs(axes, "Gradient size by layer", sizes)
 
 
-def calibration(axes: Axes, scored: Scored, classes: list[str]) -> None:
-    if len(classes) == 2:
-        said, true, of = scored.outputs[:, 1], scored.truth == 1, f"of {short(classes[1])}"
-    else:
-        said, true, of = (
-            scored.outputs.max(axis=1),
-            scored.outputs.argmax(axis=1) == scored.truth,
-            "of the answer",
-        )
+def calibration(axes: Axes, subject: Subject) -> None:
+    scored, positive = subject.judged.sample(200_000), subject.positive
+    said, true = scored.outputs.max(axis=1), scored.outputs.argmax(axis=1) == scored.truth
+    label = "probability of the likeliest class"
+    if positive is not None:
+        said, true = scored.outputs[:, positive], scored.truth == positive
+        label = _wrapped(f"probability of “{subject.classes[positive]}”", 50)
     bins = np.minimum(said * 10, 9).astype(int)
     filled, counts = np.unique(bins, return_counts=True)
     x, y = (np.bincount(bins, values)[filled] / counts for values in (said, true))
@@ -130,26 +164,77 @@ def calibration(axes: Axes, scored: Scored, classes: list[str]) -> None:
         )
     axes.set(
         title="Calibration, with the rows in each bin",
-        xlabel=f"probability {of}",
+        xlabel=label,
         ylabel="how often it was so",
         xlim=(-0.02, 1.04),
         ylim=(-0.02, 1.02),
     )
 
 
-def against_actual(axes: Axes, scored: Scored) -> None:
-    sample = scored.sample(MOST_POINTS)
+def against_actual(axes: Axes, subject: Subject) -> None:
+    sample = subject.judged.sample(MOST_POINTS)
     ends = [sample.truth.min(), sample.truth.max()]
     axes.plot(ends, ends, "--", color="grey", linewidth=1)
     axes.plot(sample.truth, sample.outputs, ".", color=COLOURS[0], alpha=0.5)
-    axes.set(title="Predicted against actual", xlabel="actual", ylabel="predicted")
+    labels = {
+        "xlabel": _of_target(subject, "actual", 50),
+        "ylabel": _of_target(subject, "predicted"),
+    }
+    axes.set(title="Predicted against actual", **labels)
+    _plain_ticks(axes.xaxis, sample.truth)
+    _plain_ticks(axes.yaxis, sample.outputs)
 
 
-def importance(axes: Axes, rises: list[tuple[str, float]], measure: str) -> None:
-    axes.barh(range(len(rises)), [rise for _, rise in rises], color=COLOURS[0])
-    axes.set_yticks(range(len(rises)), [short(name) for name, _ in rises])
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set(xlabel=f"rise in {measure} when shuffled", ylim=(len(rises) - 0.4, -0.6))
+def ranges(axes: Axes, subject: Subject, bounds: np.ndarray) -> None:
+    judged = subject.judged
+    shown = np.argsort(judged.outputs, kind="stable")[middles(len(bounds), 60)]
+    (low, high), truth, x = bounds[shown].T, judged.truth[shown], np.arange(len(shown))
+    is_inside = (low <= truth) & (truth <= high)
+    axes.vlines(x, low, high, color=PALE, linewidth=3.5, label="90% range")
+    axes.plot(x, judged.outputs[shown], color=COLOURS[0], linewidth=1.2, label="answer")
+    axes.plot(x[is_inside], truth[is_inside], ".", color="black", markersize=3.5, label="actual")
+    axes.plot(
+        x[~is_inside], truth[~is_inside], "x", color=COLOURS[1], markersize=5, label="outside"
+    )
+    axes.set(
+        xlabel=f"{len(x)} rows, from the lowest answer up", ylabel=_of_target(subject), xticks=[]
+    )
+    _plain_ticks(axes.yaxis, high)
+    _legend_above(axes, columns=4)
+
+
+def forecast(axes: Axes, subject: Subject, series: Forecast) -> None:
+    axes.fill_between(series.later, *series.bounds.T, color=PALE, label="90% range")
+    axes.plot(series.times, series.truth, ".", color="black", markersize=3, label="actual")
+    marker = "_" if len(series.later) == 1 else ""
+    axes.plot(series.later, series.answers, color=COLOURS[0], marker=marker, label="forecast")
+    axes.set(ylabel=_of_target(subject, width=28))
+    _plain_ticks(axes.xaxis, series.times)
+    _plain_ticks(axes.yaxis, series.bounds)
+    _legend_above(axes, columns=3)
+
+
+def shape(
+    axes: Axes, subject: Subject, found: Shape, classes: list[str], limits: tuple[float, float]
+) -> None:
+    """`classes` name the lines, if there are several."""
+    lines = found.outputs.reshape(len(found.values), -1).T
+    for line, colour, dash in zip(lines, COLOURS, DASHES, strict=False):
+        axes.plot(found.values, line, dash, color=colour, marker=".", markersize=4)
+    margin = 0.05 * (limits[1] - limits[0]) or 1
+    axes.set_ylim(limits[0] - margin, limits[1] + margin)
+    _plain_ticks(axes.xaxis, found.values)
+    _plain_ticks(axes.yaxis, np.array(limits))
+    axes.set_ylabel("probability" if subject.classes else _of_target(subject, width=28))
+    if subject.classes:
+        axes.yaxis.set_major_formatter(lambda y, _: f"{100 * y:.4g}%")
+    if classes:
+        names = [_wrapped(name, 40) for name in classes]
+        _legend_above(axes, len(names) if sum(map(len, names)) < 26 else 1, axes.get_lines(), names)
+
+
+def _legend_above(axes: Axes, columns: int, *marks_and_names: Any) -> None:
+    axes.legend(*marks_and_names, ncols=columns, loc="lower left", bbox_to_anchor=(0, 1))
 
 
 def surface(axes: Axes, subject: Subject, ticks: list[np.ndarray], outputs: np.ndarray) -> None:
@@ -169,9 +254,8 @@ def surface(axes: Axes, subject: Subject, ticks: list[np.ndarray], outputs: np.n
             mine = sample.truth == index
             axes.plot(x[mine], y[mine], marker, color=colour, markersize=3.5)
         marks = axes.get_lines()
-        axes.legend(
-            marks, [short(name, 14) for name in subject.classes[: len(marks)]], loc="upper right"
-        )
+        names = [_wrapped(name, 50) for name in subject.classes[: len(marks)]]
+        _legend_above(axes, 3 if max(map(len, names)) < 14 else 1, marks, names)
     else:
         axes.plot(x, y, ".", color="grey", markersize=2)
         if np.ptp(outputs) > 0:
@@ -179,5 +263,5 @@ def surface(axes: Axes, subject: Subject, ticks: list[np.ndarray], outputs: np.n
             axes.clabel(
                 axes.contour(*ticks, outputs, 8, colors="black", linewidths=0.6), fontsize=8
             )
-    names = [short(axis.name, 40) for axis in subject.axes]
+    names = [_wrapped(axis.name, 44) for axis in subject.axes]
     axes.set(xlabel=names[0], ylabel=names[1], xlim=ticks[0][[0, -1]], ylim=ticks[1][[0, -1]])

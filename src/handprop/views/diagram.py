@@ -1,97 +1,106 @@
-"""A network as SVG. Each unit and edge carries its arithmetic, for the page's script to show."""
+"""Where a network's units and edges are drawn. Each carries its arithmetic, to be shown."""
 
-import html
-import itertools
+import textwrap
+from typing import NamedTuple
 
 import numpy as np
 
 from handprop.views.arithmetic import Arithmetic
-from handprop.views.text import plain
+from handprop.views.text import shortened
 
 MOST_UNITS = 8  # of a wide layer. One of up to 10 units, such as ten digits, is shown whole.
-LEFT, TOP, ROW, HALF_WIDTH, HALF_HEIGHT = 250, 54, 48, 48, 19
+TOP, ROW, HALF_WIDTH, HALF_HEIGHT = 54, 48, 48, 19
+LINE_LETTERS, LETTER_WIDTH = 30, 7  # of a name beside a unit
 
-Point = tuple[float, float]
+
+class Edge(NamedTuple):
+    from_y: float
+    width: float
+    is_negative: bool
+    detail: list[str]
 
 
-def diagram(sums: Arithmetic, names: list[str]) -> str:
-    depth = len(sums.net.layers)
-    shown = {
-        i: sums.units(i, MOST_UNITS + 2 * (sums.net.sizes[i + 1] <= 10)) for i in range(-1, depth)
-    }  # −1 is the input
-    rows, gap = max(map(len, shown.values())), max(150, min(330, 700 / depth))
+class Unit(NamedTuple):
+    number: int
+    y: float
+    name: list[str]  # its lines
+    value: str
+    delta: str
+    detail: list[str]
+    edges: list[Edge]  # from the layer before
 
+
+class Column(NamedTuple):
+    number: int  # of its layer, or −1 for the input
+    x: float
+    title: str
+    shown: str  # how many of its units, if not all
+    units: list[Unit]
+
+
+class Diagram(NamedTuple):
+    layers: list[Column]
+    width: float
+    height: float
+    gap: float
+    half_box: tuple[int, int] = HALF_WIDTH, HALF_HEIGHT
+
+
+def diagram(sums: Arithmetic, names: list[str], classes: list[str]) -> Diagram:
+    """`names` are the inputs', and `classes` the outputs', if they have any."""
+    depth, sizes = len(sums.net.layers), sums.net.sizes
+    shown = {i: sums.units(i, MOST_UNITS + 2 * (sizes[i + 1] <= 10)) for i in range(-1, depth)}
+    labels = {-1: names, depth - 1: classes}
+    rows, gap = max(map(len, shown.values())), max(150, min(330, 660 / depth))
     pitch = ROW if rows > 4 else 2 * ROW
 
-    def place(i: int, j: int) -> Point:
-        row = shown[i].index(j) + (rows - len(shown[i])) / 2
-        return LEFT + (i + 1) * gap, TOP + HALF_HEIGHT + row * pitch
+    def label(i: int, j: int) -> str:
+        return labels[i][j] if labels.get(i) else ""
 
-    parts = []
-    for i, layer in enumerate(sums.net.layers):
-        scale = np.abs(np.asarray(layer.weight)[np.ix_(shown[i], shown[i - 1])]).max() or 1
-        for j, k in itertools.product(shown[i], shown[i - 1]):
-            parts.append(_edge(sums, (i, j, k), place(i - 1, k), place(i, j), scale))
-    for i, units in shown.items():
-        x, total = LEFT + (i + 1) * gap, sums.net.sizes[i + 1]
-        title = "input" if i < 0 else f"layer {i}: {sums.net.layers[i].activation.name}"
-        parts.append(f'<text class="heading" x="{x}" y="18">{html.escape(plain(title))}</text>')
-        if total > len(units):
-            parts.append(f'<text class="small" x="{x}" y="36">{len(units)} of {total:,}</text>')
-        if i >= 0:
-            parts.append(f'<text class="arrow" data-layer="{i}" x="{x - gap / 2}" y="44"></text>')
+    def margin(i: int) -> int:
+        letters = max((len(line) for j in shown[i] for line in _lines(label(i, j))), default=0)
+        return HALF_WIDTH + 24 + LETTER_WIDTH * letters
+
+    def y_of(i: int, j: int) -> float:
+        return TOP + HALF_HEIGHT + pitch * (shown[i].index(j) + (rows - len(shown[i])) / 2)
+
+    def edges(i: int, j: int) -> list[Edge]:
+        weights, found = np.asarray(sums.net.layers[i].weight), []
+        largest = np.abs(weights[np.ix_(shown[i], shown[i - 1])]).max() or 1
+        for k in shown[i - 1]:
+            detail = [f"Layer {i}, from input {k} to unit {j}"]
+            detail += [write(i, j, k) for write in (sums.product, sums.gradient, sums.update)]
+            width = round(float(0.5 + 2.3 * abs(weights[j, k]) / largest), 2)
+            found.append(Edge(y_of(i - 1, k), width, weights[j, k] < 0, detail))
+        return found
+
+    columns = []
+    for i, numbers in shown.items():
         slopes = sums.slopes(max(i, 0))
-        parts += [_unit(sums, i, j, place(i, j), names, slopes) for j in units]
-    width, height = LEFT + depth * gap + 90, TOP + (rows - 1) * pitch + ROW
-    return (
-        f'<div class="scroll"><svg id="network" viewBox="0 0 {width} {height}" role="group"'
-        f' aria-label="The network" style="min-width: {0.75 * width}px; max-width: {width}px">'
-        f"{''.join(parts)}</svg></div>"
-    )
+        units = [_unit(sums, i, j, y_of(i, j), label(i, j), slopes) for j in numbers]
+        if i >= 0:
+            units = [unit._replace(edges=edges(i, unit.number)) for unit in units]
+        title = "input" if i < 0 else f"layer {i}: {sums.net.layers[i].activation.name}"
+        count = f"{len(units)} of {sizes[i + 1]:,}" if sizes[i + 1] > len(units) else ""
+        columns.append(Column(i, margin(-1) + (i + 1) * gap, title, count, units))
+    return Diagram(columns, columns[-1].x + margin(depth - 1), TOP + (rows - 1) * pitch + ROW, gap)
 
 
-def _edge(
-    sums: Arithmetic, where: tuple[int, int, int], start: Point, end: Point, scale: float
-) -> str:
-    i, j, k = where
-    weight = float(sums.net.layers[i].weight[j, k])
-    line = f'x1="{start[0] + HALF_WIDTH}" y1="{start[1]}" x2="{end[0] - HALF_WIDTH}" y2="{end[1]}"'
-    detail = [f"Layer {i}, from input {k} to unit {j}"]
-    detail += [write(i, j, k) for write in (sums.product, sums.gradient, sums.update)]
-    return (
-        f'<g class="edge{" negative" if weight < 0 else ""}" data-layer="{i}" {_detail(detail)}>'
-        f'<line class="reach" {line}/>'
-        f'<line {line} stroke-width="{0.5 + 2.3 * abs(weight) / scale:.2f}"/></g>'
-    )
+def _lines(name: str) -> list[str]:
+    """Up to three. The unit's detail has the whole name."""
+    lines = textwrap.wrap(shortened(name, 3 * LINE_LETTERS), LINE_LETTERS)
+    return lines if len(lines) <= 3 else [f"{lines[0]}…", *lines[-2:]]
 
 
-def _unit(sums: Arithmetic, i: int, j: int, at: Point, names: list[str], slopes: np.ndarray) -> str:
-    (x, y), tag = at, ""
+def _unit(sums: Arithmetic, i: int, j: int, y: float, name: str, slopes: np.ndarray) -> Unit:
     if i < 0:
-        label, value = plain(names[j]), sums.trace.layers[0].input[j]
-        sign, back = "∂", sums.signals.input[j]
-        detail = [f"Input {j}: {label}", f"x[{j}] = {sums.number(value)}", sums.from_above(i, j)]
-        label = html.escape(label if len(label) <= 30 else f"{label[:12]}…{label[-17:]}")
-        tag = f'<text class="name" x="{x - HALF_WIDTH - 6}" y="{y + 4}">{label}</text>'
+        value, sign, back = sums.trace.layers[0].input[j], "∂", sums.signals.input[j]
+        detail = [f"Input {j}: {name}", f"x[{j}] = {sums.number(value)}", sums.from_above(i, j)]
     else:
         value, sign, back = sums.trace.layers[i].a[j], "δ", sums.signals.deltas[i][j]
-        above = [sums.from_above(i, j)] if i < len(sums.net.layers) - 1 else []
-        detail = [
-            f"Layer {i}, unit {j}",
-            sums.z(i, j),
-            sums.a(i, j),
-            *above,
-            sums.delta(i, j, slopes),
-        ]
-    return (
-        f'<g class="unit" data-layer="{i}" data-unit="{j}" tabindex="0" {_detail(detail)}>{tag}'
-        f'<rect x="{x - HALF_WIDTH}" y="{y - HALF_HEIGHT}" rx="12"'
-        f' width="{2 * HALF_WIDTH}" height="{2 * HALF_HEIGHT}"/>'
-        f'<text class="index" x="{x - HALF_WIDTH + 5}" y="{y - 7}">{j}</text>'
-        f'<text class="value" x="{x + 8}" y="{y - 3}">{float(value) + 0.0:.4g}</text>'
-        f'<text class="delta" x="{x}" y="{y + 13}">{sign} {float(back) + 0.0:.3g}</text></g>'
-    )
-
-
-def _detail(lines: list[str]) -> str:
-    return f'data-detail="{html.escape(chr(10).join(map(plain, lines)))}"'
+        detail = [f"Layer {i}, unit {j}{name and f': {name}'}", sums.z(i, j), sums.a(i, j)]
+        if i < len(sums.net.layers) - 1:
+            detail.append(sums.from_above(i, j))
+        detail.append(sums.delta(i, j, slopes))
+    texts = f"{float(value) + 0.0:.4g}", f"{sign} {float(back) + 0.0:.3g}"
+    return Unit(j, y, _lines(name), *texts, detail, [])

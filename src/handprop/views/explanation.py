@@ -1,11 +1,10 @@
 """`explain`: one sample's way through a network, for a terminal, a notebook or a page."""
 
-import html
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -22,11 +21,15 @@ from handprop.interface.losses import cross_entropy
 from handprop.interface.networks import expect_network
 from handprop.interface.own_functions import Rule, as_rule, backpropagation
 from handprop.storage.container import StrPath
+from handprop.views.answer import Answer
 from handprop.views.arithmetic import Arithmetic
 from handprop.views.diagram import diagram
-from handprop.views.page import write_page
+from handprop.views.page import render, write_page
 from handprop.views.steps import Probe, Step, tell
 from handprop.views.text import plain
+
+if TYPE_CHECKING:
+    from handprop.tables.model import TableModel
 
 WIDTH, STEP = 80, 1e-5
 
@@ -39,7 +42,9 @@ class Explanation:
     numbers: Arithmetic
     probe: Probe
     names: list[str]  # of the inputs
+    classes: list[str]  # of the outputs, if they have names
     caption: str
+    answer: Answer | None = None  # of the table model that the network is part of
 
     def __repr__(self) -> str:
         def wrapped(text: str, indent: int) -> str:
@@ -52,7 +57,9 @@ class Explanation:
                 break_on_hyphens=False,
             )
 
-        blocks = [textwrap.fill(plain(self.caption), WIDTH)] if self.caption else []
+        blocks = ["\n".join(self.answer.lines())] if self.answer else []
+        if self.caption:
+            blocks.append(textwrap.fill(plain(self.caption), WIDTH))
         for number, step in enumerate(self.steps, 1):
             head = [
                 f"{number}. {step.title}",
@@ -63,33 +70,19 @@ class Explanation:
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        return f"<p>{html.escape(self.caption)}</p>{self._sections()}"
-
-    def _sections(self) -> str:
-        sections = []
-        for number, step in enumerate(self.steps, 1):
-            title, equation, shapes = (html.escape(plain(text)) for text in step[:3])
-            lines = "".join(f"<div>{html.escape(plain(line))}</div>" for line in step.lines)
-            sections.append(
-                f'<section class="step" data-phase="{step.phase}" data-layer="{step.layer}">'
-                f'<h3>{number}. {title}</h3><p class="equation"><b>{equation}</b></p>'
-                f'<p class="note"><small>Shapes: {shapes}</small></p>'
-                f'<pre style="white-space: pre-wrap">{lines}</pre></section>'
-            )
-        return "".join(sections)
+        return render("notebook.html", answer=self.answer, caption=self.caption, steps=self.steps)
 
     def save(self, path: StrPath) -> None:
         """Write one HTML file, which works offline."""
-        body = f"""<p class="note">{html.escape(plain(self.caption))}</p>
-<nav><button id="back">← Back</button> <button id="next">Next →</button>
-<span id="position" aria-live="polite"></span>
-<span class="note">Arrow keys work too. A dashed edge is a negative weight.</span></nav>
-{diagram(self.numbers, self.names)}
-<div class="pair"><div>{self._sections()}</div>
-<aside><h3>Pointed at</h3>
-<pre id="detail" aria-live="polite">Point at a unit or an edge for its arithmetic.</pre>
-</aside></div>"""
-        write_page(path, "One sample, step by step", body, script="steps.js")
+        write_page(
+            path,
+            "steps.html",
+            title=self.answer.title if self.answer else "One sample, step by step",
+            answer=self.answer,
+            caption=self.caption,
+            steps=self.steps,
+            diagram=diagram(self.numbers, self.names, self.classes),
+        )
 
 
 def explain(
@@ -101,6 +94,7 @@ def explain(
     rate: float = 0.5,
     weight: tuple[int, int, int] | None = None,
     names: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
     digits: int | None = None,
     caption: str = "",
     rule: Rule = backpropagation,
@@ -112,6 +106,7 @@ def explain(
         weight: (layer, unit, input) of the weight to trace. By default it is the first layer's
             with the largest gradient.
         names: of the inputs.
+        classes: the names of the outputs.
         digits: how many to show: 4 by default, and 9 for a float64 network.
         rule: the learning rule whose deltas and update to show.
 
@@ -147,13 +142,35 @@ def explain(
     labels = [f"x[{k}]" for k in range(net.sizes[0])] if names is None else list(map(str, names))
     if len(labels) != net.sizes[0]:
         raise ValueError(f"the network has {net.sizes[0]} inputs, but got {len(labels)} names")
+    outputs = [] if classes is None else list(map(str, classes))
+    if outputs and len(outputs) != net.sizes[-1]:
+        raise ValueError(f"the network has {net.sizes[-1]} outputs, but got {len(outputs)} classes")
     probe = _probe(numbers.net, xs[0], ys[0], loss, weight or (0, *numbers.weights(0, 1)[0]))
     return Explanation(
         tell(numbers, None if names is None else labels, loss.name, before, after, probe),
         numbers,
         probe,
         labels,
+        outputs,
         caption,
+    )
+
+
+def explain_row(
+    model: "TableModel", data: Any, row: int = 0, *, rate: float = 0.01, **options: Any
+) -> Explanation:
+    """A table model's answer for one row of `data`, its reasons, and one network's arithmetic.
+
+    `row` counts from 0, and needs no target. `options` are those of the model's `predict`.
+    """
+    from handprop.views.table_row import explain_table_row  # `import handprop` loads no tables
+
+    table, conventions, _ = model.open_table(data, options)
+    expect_count(row, "row", least=0)
+    if row >= table.rows:
+        raise ValueError(f"row counts from 0 to {table.rows - 1:,}, not {row}")
+    return explain_table_row(
+        model, table.part(slice(row, row + 1)), conventions, f"Row {row}", rate
     )
 
 

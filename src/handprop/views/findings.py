@@ -18,7 +18,10 @@ def flat_word(subject: Subject, layer: int) -> str:
     return "dead" if name in RECTIFIERS else "saturated" if name in ("tanh", "sigmoid") else "idle"
 
 
-def findings(subject: Subject, flat: list[Any], scores: dict[str, Any]) -> list[str]:
+def findings(
+    subject: Subject, flat: list[Any], scores: dict[str, Any]
+) -> tuple[list[str], list[str]]:
+    """The problems, and remarks on what else was looked for."""
     history = subject.histories[0]
     found = {
         "too high a rate": _rate(history["loss"]),
@@ -28,12 +31,12 @@ def findings(subject: Subject, flat: list[Any], scores: dict[str, Any]) -> list[
     }
     fine = ", ".join(name for name, sentence in found.items() if sentence == "")
     unknown = ", ".join(name for name, sentence in found.items() if sentence is None)
-    sentences = list(filter(None, found.values()))
+    remarks = []
     if fine:
-        sentences.append(f"No sign of: {fine}.")
+        remarks.append(f"No sign of: {fine}.")
     if unknown:
-        sentences.append(f"This run cannot show: {unknown}.")
-    return sentences
+        remarks.append(f"This run cannot show: {unknown}.")
+    return list(filter(None, found.values())), remarks
 
 
 def _rate(losses: np.ndarray) -> Finding:
@@ -72,8 +75,8 @@ def _idle(subject: Subject, flat: list[Any]) -> Finding:
 def _overfitting(history: dict[str, Any], kept: int | None, scores: dict[str, Any]) -> Finding:
     if "test" in scores and suggests_overfitting(scores["training"], scores["test"]):
         return (
-            "The training score is well above the test score, which suggests overfitting."
-            " More rows, or more dropout, may help."
+            "The training score is well above the test score, which suggests overfitting, unless"
+            " the test rows are of another kind."
         )
     losses, held = history["loss"], history.get("validation_loss", [])
     if len(held) < FEWEST_EPOCHS:

@@ -1,7 +1,7 @@
-"""One self-contained HTML file."""
+"""One self-contained HTML file, from a template that escapes all text."""
 
-import html
-from importlib.resources import files
+from functools import cache
+from typing import Any
 
 from handprop.storage.container import StrPath, expect_writable, write_atomically
 from handprop.views.text import plain
@@ -15,21 +15,27 @@ OPENING = f"""<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">"""
 
 
-def _asset(name: str) -> str:
-    return files("handprop.views").joinpath("assets", name).read_text("utf-8")
+@cache
+def _templates() -> Any:
+    import jinja2  # only a page needs it
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("handprop.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
-def write_page(path: StrPath, title: str, body: str, script: str | None = None) -> None:
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def write_page(path: StrPath, template: str, **values: Any) -> None:
     expect_page_writable(path)
-    title = html.escape(plain(title))
-    page = f"""{OPENING}
-<link rel="icon" href="data:,"><title>{title}</title>
-<style>{_asset("page.css")}</style></head>
-<body><h1>{title}</h1>
-{body}
-{f"<script>{_asset(script)}</script>" if script else ""}</body></html>
-"""
-    write_atomically(path, page.encode())
+    write_atomically(path, f"{OPENING}\n{render(template, **values)}".encode())
 
 
 def expect_page_writable(path: StrPath) -> None:

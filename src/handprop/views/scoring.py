@@ -60,6 +60,18 @@ def ranges_table(scores: Scores) -> TextTable:
     return [["range", "rows covered", "mean width"], *rows]
 
 
+def ranges_warning(scores: Scores) -> str:
+    """If the widest ranges missed at least twice as often as they should, beyond chance."""
+    for each in scores.get("ranges", [])[-1:]:
+        misses, due = (scores["rows"] * (1 - each[name]) for name in ("covered", "coverage"))
+        if misses > 2 * due + 3 * due**0.5:
+            return (
+                "The ranges hold far fewer of these rows than they should, so these rows differ"
+                " from the training rows. Expect that of new rows too."
+            )
+    return ""
+
+
 def figure(key: str, value: float | None) -> str:
     if value is None or key == "accuracy":
         return share(value)
@@ -68,6 +80,11 @@ def figure(key: str, value: float | None) -> str:
 
 def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def probability(value: float) -> str:
+    """No answer is certain, so none is shown as 0% or 100%."""
+    return "<0.1%" if value < 0.0005 else ">99.9%" if value >= 0.9995 else share(value)
 
 
 def amount(value: float, digits: int = 4) -> str:

@@ -47,7 +47,10 @@ def tell(
     layers, x = range(len(sums.net.layers)), sums.trace.layers[0].input
     inputs = [f"x = {sums.vector(x)}"]
     if names:
-        inputs += [f"x[{k}] = {sums.number(x[k])} is {names[k]}" for k in sums.units(-1, 2 * SHOWN)]
+        inputs += [
+            f"x[{k}] = {sums.number(x[k])} is the input “{names[k]}”"
+            for k in sums.units(-1, 2 * SHOWN)
+        ]
     return [
         Step("The input", "x", f"x [{len(x)}]", inputs, "forward", -1),
         *(_forward(sums, i) for i in layers),
@@ -85,13 +88,13 @@ def _loss(sums: Arithmetic, name: str, value: float) -> Step:
     terms = ""
     if name == "squared_error" and len(output) <= SHOWN:
         pairs = zip(output, sums.target, strict=True)
-        terms = " + ".join(f"½({sums.number(a)} − {sums.factor(y)})²" for a, y in pairs) + " = "
+        terms = " + ".join(f"½({sums.difference(a, y)})²" for a, y in pairs) + " = "
     if name == "cross_entropy" and sums.target.max() == 1:
         terms = (
-            f"−ln a[{sums.target.argmax()}] = −ln {sums.number(output[sums.target.argmax()])} = "
+            f"−ln a[{sums.target.argmax()}] = −ln {sums.beside(output[sums.target.argmax()], 1)} = "
         )
     if name == "binary_cross_entropy" and len(output) <= SHOWN:
-        pairs = zip(map(sums.number, output), sums.target, strict=True)
+        pairs = zip((sums.beside(a, 1) for a in output), sums.target, strict=True)
         terms = " ".join(f"− {y:g} ln {a} − {1 - y:g} ln(1 − {a})" for a, y in pairs) + " = "
     lines.append(f"L = {terms}{sums.number(value)}")
     if sums.d_output is not None:

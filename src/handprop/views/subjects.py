@@ -34,6 +34,7 @@ def report(
     # Imported here, so that `import handprop` loads no table or plotting library.
     from handprop.tables.score.scores import score
     from handprop.tables.tasks import Classification, Regression, Target
+    from handprop.views.acting import Acting
     from handprop.views.run_report import write_report
 
     if not isinstance(result, FitResult) or result.epochs == 0:
@@ -77,26 +78,36 @@ def report(
         for name, part in (("training", training), ("test", held))
         if part
     }
+
+    def place(row: int) -> dict[str, str]:
+        return {"where": f"row {row}" if row < len(inputs) else f"test row {row - len(inputs)}"}
+
     owners, has_surface = np.arange(len(columns)), len(columns) == 2 and not takes_ids(net)
     subject = Subject(
-        target=f"with a {'-'.join(map(str, net.sizes))} network",
+        target="y",
+        unit="",
         classes=labels,
+        positive=1 if len(labels) == 2 else None,
         histories=[numbered_history(result.history, result.state.epoch)],
         kept=[result.best_epoch if best and net is best.network else None],
         training=training,
-        suspected=training,
+        suspected=Scored(*map(np.concatenate, zip(training, held, strict=True)))
+        if held
+        else training,
         test=held,
         predict=answer,
         columns=columns,
-        slot_owners=owners,
+        values=lambda rows, column: rows[:, column].astype(float),
+        with_column_of=lambda rows, column, others: np.where(owners == column, others, rows),
         axes=[Axis(name, slot) for slot, name in enumerate(columns)] if has_surface else [],
-        place="row {}".format,
+        place=place,
         net=net,
         loss=loss,
         for_net=lambda rows: (inputs[rows], targets[rows]),
         input_owners=owners,
     )
-    write_report(path, subject, scores)
+    title = f"Learning with a {'-'.join(map(str, net.sizes))} network"
+    write_report(path, title, subject, scores, Acting())
 
 
 def _named(given: Sequence[str] | None, count: int, form: str, what: str) -> list[str]:

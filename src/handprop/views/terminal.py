@@ -3,14 +3,14 @@
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
 
 from handprop.tables.learn.candidates import MEANINGS
 from handprop.views import scoring
-from handprop.views.text import plain
+from handprop.views.text import grid, paragraph, plain
 
 MOST_LINES = 60
 
@@ -28,17 +28,6 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
             bar.update(0)
 
         yield show
-
-
-def grid(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Aligned columns: the first `left` of them to the left, the rest to the right."""
-    cells = [[plain(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = [str.ljust if i < left else str.rjust for i in range(len(widths))]
-    lines = (
-        "  ".join(f(c, w) for f, c, w in zip(sides, row, widths, strict=True)) for row in cells
-    )
-    return "\n".join(line.rstrip() for line in lines)
 
 
 def columns_text(columns: list[dict[str, Any]]) -> str:
@@ -98,5 +87,5 @@ def scores_text(sets: dict[str, dict[str, Any]]) -> str:
             + "\n--recall, or --miss-cost and --false-alarm-cost, choose a threshold for you."
         )
     if last.get("ranges"):
-        parts.append(grid(scoring.ranges_table(last)))
-    return "\n\n".join(parts)
+        parts += [grid(scoring.ranges_table(last)), paragraph(scoring.ranges_warning(last))]
+    return "\n\n".join(filter(None, parts))

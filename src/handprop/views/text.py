@@ -3,8 +3,19 @@
 import re
 import sys
 import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
 
 _NUMBER = re.compile(r"[+-]?[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
+
+
+class Bar(NamedTuple):
+    """A line of a bar chart."""
+
+    label: str
+    size: float
+    text: str  # the size, or what it stands for, in words
+    value: str = ""  # of the column that the label names
 
 
 def plain(text: str) -> str:
@@ -25,8 +36,25 @@ def spreadsheet_cell(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def paragraph(text: str) -> str:
-    return textwrap.fill(plain(text), 100, break_long_words=False, break_on_hyphens=False)
+def shortened(text: str, most: int) -> str:
+    """Without its middle, since long names often differ only at the end."""
+    text = plain(text)
+    return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
+
+
+def grid(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Aligned columns: the first `left` of them to the left, the rest to the right."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = [str.ljust if i < left else str.rjust for i in range(len(widths))]
+    lines = (
+        "  ".join(f(c, w) for f, c, w in zip(sides, row, widths, strict=True)) for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def paragraph(text: str, width: int = 100) -> str:
+    return textwrap.fill(plain(text), width, break_long_words=False, break_on_hyphens=False)
 
 
 def note(message: str) -> None:

@@ -10,6 +10,7 @@ from jax import Array
 
 from handprop.core.batch import batch_forward
 from handprop.core.network import Network
+from handprop.interface.batches import evenly
 from handprop.tables.encode.schema import Schema
 from handprop.tables.encode.series_scales import NEW_SERIES
 from handprop.tables.outputs import expand
@@ -27,24 +28,23 @@ class Centres:
     series: list[list[float]]  # [centres, the series' entries in a compact row]
 
     @classmethod
-    def of(
-        cls, schema: Schema, nets: Network, matrix: np.ndarray, outputs: np.ndarray
-    ) -> "Centres":
-        """Each is the mean of rows with like outputs."""
-        count = int(np.clip(len(matrix) // FEWEST_ROWS, 1, MOST_CENTRES))
-        groups = np.array_split(np.argsort(_ranking(outputs), kind="stable"), count)
+    def of(cls, schema: Schema, nets: Network, matrix: np.ndarray) -> "Centres":
+        """Each is the mean of rows that the first dense layers see alike."""
         xs, members = expand(schema.expansion, matrix), len(nets.layers[-1].bias)
-        vectors = np.zeros((len(xs), members, 0))
+        plain, vectors = xs[:, : schema.plain_inputs], np.zeros((len(xs), members, 0), np.float32)
         if schema.embedded:
             with beside(nets):
                 vectors = np.asarray(_vectors(len(schema.embedded), schema.plain_inputs, nets, xs))
+        weights = np.asarray(nets.layers[len(schema.embedded)].weight)
+        seen = [np.hstack([plain, vectors[:, i]]) @ weights[i].T for i in evenly(members, 3)]
+        groups = _groups(np.hstack(seen))
 
         def means(array: np.ndarray) -> np.ndarray:
             return np.array([array[rows].mean(axis=0, dtype=float) for rows in groups]).round(6)
 
         return cls(
             [len(rows) / len(matrix) for rows in groups],
-            means(xs[:, : schema.plain_inputs]).tolist(),
+            means(plain).tolist(),
             means(vectors).swapaxes(0, 1).tolist(),
             means(matrix[:, -len(NEW_SERIES) :] if schema.series else matrix[:, :0]).tolist(),
         )
@@ -55,10 +55,26 @@ class Centres:
         return np.array(parts, np.float32)
 
 
-def _ranking(outputs: np.ndarray) -> np.ndarray:
-    if outputs.ndim == 1:
-        return outputs
-    return outputs[:, 1] if outputs.shape[1] == 2 else outputs.argmax(1) + outputs.max(1) / 2
+def _groups(points: np.ndarray) -> list[np.ndarray]:
+    """Again and again, cut the most scattered group across its longest direction."""
+
+    def scatter(rows: np.ndarray) -> float:
+        return len(rows) * points[rows].var(axis=0).sum() if len(rows) >= 2 * FEWEST_ROWS else 0
+
+    groups = [np.arange(len(points))]
+    scatters = [scatter(groups[0])]
+    while len(groups) < MOST_CENTRES and max(scatters) > 0:
+        widest = int(np.argmax(scatters))
+        rows, _ = groups.pop(widest), scatters.pop(widest)
+        centred = points[rows] - points[rows].mean(axis=0)
+        along = centred[:, centred.var(axis=0).argmax()]
+        for _ in range(5):  # the power method
+            direction = along @ centred
+            along = centred @ (direction / (np.abs(direction).max() or 1))
+        cut = np.clip(np.sum(along < 0), FEWEST_ROWS, len(rows) - FEWEST_ROWS)
+        groups += np.split(rows[np.argsort(along, kind="stable")], [cut])
+        scatters += map(scatter, groups[-2:])
+    return groups
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -5,7 +5,8 @@ quantiles of error/σ. That is conformal prediction (Lei and others, 2018), with
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -32,6 +33,27 @@ class Answered(NamedTuple):
     truth: np.ndarray
 
 
+class Horizon(NamedTuple):
+    """How a forecast's ranges widen: by (1 + 10 × time past the last row learnt/span) ** power."""
+
+    entry: int  # of the time in a compact row, whose units the others have
+    last: float
+    span: float  # of the rows on which the errors were measured
+    power: float  # at most a half, as for a random walk
+
+    @classmethod
+    def of(cls, entry: int, last: float, rows: Answered, earlier: float) -> "Horizon":
+        """The answers for `rows` came from a model that had learnt up to `earlier`."""
+        trial = cls(entry, earlier, float(rows.matrix[:, entry].max() - earlier) or 1.0, 1.0)
+        logs, sizes = np.log(trial.growth(rows.matrix))[:, None], np.abs(rows.truth - rows.answers)
+        (power,), _ = _fit(logs, sizes / (sizes.mean() or 1) + 1e-6, np.array([OTHER_PENALTY]))
+        return trial._replace(last=last, power=float(np.clip(power, 0, 0.5)))
+
+    def growth(self, matrix: Any) -> Any:
+        ahead = (matrix[:, self.entry] - self.last).clip(0) / self.span
+        return (1 + 10 * ahead) ** self.power
+
+
 @dataclass(frozen=True)
 class Ranges:
     """σ = exp(weights · features + bias), held within the limits that it had in training."""
@@ -42,10 +64,27 @@ class Ranges:
     limits: list[float]  # of ln σ
     ratios: list[float]  # error/σ, at evenly spaced ranks
     rows: int  # that those ranks count
+    horizon: Sequence[Any] | None = None  # the fields of a forecast's `Horizon`
+
+    @classmethod
+    def of_forecast(
+        cls, schema: Schema, rows: Answered, time: str, learnt: np.ndarray
+    ) -> "Ranges | None":
+        """`rows` are the latest training rows, and `learnt` all the model's, as compact rows."""
+        place = next((i for i, e in enumerate(schema.used) if e.name == time and e.scales), None)
+        if place is None:
+            return cls.of(schema, rows, time)
+        entry = int(np.argmax(schema.owners == place))
+        times, start = learnt[:, entry], rows.matrix[:, entry].min()
+        earlier = float(times[times < start].max(initial=times.min()))
+        horizon = Horizon.of(entry, float(times.max()), rows, earlier)
+        errors = (rows.truth - rows.answers) / horizon._replace(last=earlier).growth(rows.matrix)
+        ranges = cls.of(schema, rows._replace(truth=rows.answers + errors), time)
+        return ranges and replace(ranges, horizon=list(horizon))
 
     @classmethod
     def of(cls, schema: Schema, rows: Answered, time: str | None = None) -> "Ranges | None":
-        """None if the rows are too few. `time` is a forecast's column of time."""
+        """None if the rows are too few."""
         if len(rows.truth) < FEWEST_ROWS:
             return None
         most = min(MOST_ROWS, max(1000, MOST_CELLS // schema.expansion.width))
@@ -98,6 +137,8 @@ class Ranges:
         xp = answers.__array_namespace__()
         features = _features(schema, matrix, xs, answers, np.array(self.edges))
         sigma = xp.exp((features @ np.array(self.weights) + self.bias).clip(*self.limits))
+        if self.horizon:
+            sigma = sigma * Horizon(*self.horizon).growth(matrix)
         low, high = self._ratios_for(coverage)
         both = xp.stack([answers + low * sigma, answers + high * sigma], axis=1)
         return schema.target.floored(both)  # type: ignore[union-attr]

@@ -27,7 +27,7 @@ def finished(learnt: Learnt, data: Dataset, trial: Trial | None) -> TableModel:
     model, training, found = learnt.model, learnt.training, learnt.out_of_fold
     random = random_stream(model.settings["seed"], CENTRE_ROWS)
     sample = training.matrix[random.permutation(len(training.truth))[:SAMPLE_ROWS]]
-    model = replace(model, centres=Centres.of(model, model.networks, sample, model.outputs(sample)))
+    model = replace(model, centres=Centres.of(model, model.networks, sample))
 
     if isinstance(model.target, Classification):
         if found is None or (positive := model.target.positive) is None:
@@ -40,7 +40,9 @@ def finished(learnt: Learnt, data: Dataset, trial: Trial | None) -> TableModel:
         return model
     later = encode_rows(model, data, trial.rows)
     answered = Answered(later.matrix, trial.outputs, later.truth)
-    return replace(model, ranges=Ranges.of(model, answered, data.timeline.time))
+    return replace(
+        model, ranges=Ranges.of_forecast(model, answered, data.timeline.time, training.matrix)
+    )
 
 
 def with_threshold_of(scored: TableModel, final: TableModel) -> TableModel:

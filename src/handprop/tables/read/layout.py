@@ -135,7 +135,7 @@ def without_footer(parts: Iterable[Table], layout: Layout, notes: Notes) -> Iter
         if not (layout.starts_with_labels and is_full):
             notes.say("Skipped the last row, which holds totals.", layout.starts_with_labels)
             rows -= 1
-    yield last.first(rows)
+    yield last.part(slice(rows))
 
 
 def _filled_rows(table: Table) -> int:

@@ -86,9 +86,9 @@ class Table:
         parts, is_categorical = typed_parts(source), is_declared_category(source)
         return Cells(self.names[column], parts, self.places, self.separator, is_categorical)
 
-    def first(self, rows: int) -> "Table":
-        columns = [column[:rows] for column in self.columns]
-        return replace(self, columns=columns, places=self.places.of(slice(rows)))
+    def part(self, rows: slice) -> "Table":
+        columns = [column[rows] for column in self.columns]
+        return replace(self, columns=columns, places=self.places.of(rows))
 
     def find(self, name: str) -> int | None:
         if name in self._by_name:

@@ -27,11 +27,22 @@ function show(index) {
       part.textContent = (isActive && { forward: "values →", backward: "← deltas" }[phase]) || "";
     }
   }
+  follow(phase === "update" ? 0 : +layer);
+}
+
+// On a narrow screen, bring the step's units and the edges into them into view.
+function follow(layer) {
+  const frame = document.getElementById("window");
+  const boxes = [...network.querySelectorAll(`.unit[data-layer="${layer}"]`)];
+  const right = Math.max(...boxes.map((box) => box.getBoundingClientRect().right));
+  frame.scrollLeft += right + 12 - frame.getBoundingClientRect().right;
 }
 
 function point(event) {
   const part = event.target.closest("[data-detail]");
-  if (part) document.getElementById("detail").textContent = part.dataset.detail;
+  if (!part) return;
+  document.getElementById("detail").textContent = part.dataset.detail.trim();
+  document.querySelector("aside").className = "pointed";
 }
 
 back.addEventListener("click", () => show(current - 1));
@@ -41,5 +52,6 @@ document.addEventListener("keydown", (event) => {
   if (move && !event.altKey && !event.metaKey) show(current + move);
 });
 network.addEventListener("pointerover", point);
-network.addEventListener("focusin", point);
+network.addEventListener("click", point);
+document.getElementById("window").addEventListener("focusin", point); // on the SVG, it would add a tab stop
 show(0);

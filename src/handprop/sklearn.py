@@ -15,6 +15,7 @@ from handprop.exporting.export import export
 from handprop.saving import load, save
 from handprop.storage.container import StrPath
 from handprop.tables.act.reasons import Reasons
+from handprop.tables.act.thresholds import threshold_options
 from handprop.tables.learn.trainer import Watcher
 from handprop.tables.model import TableModel
 from handprop.tables.notes import Note, raise_warnings
@@ -209,13 +210,14 @@ class HandpropClassifier(ClassifierMixin, ClassSettings, _Estimator):
         check_is_fitted(self)
         return self.model_.target.threshold  # type: ignore[union-attr]
 
-    def with_threshold(self, threshold: float | None = None, **wish: float | None) -> Self:
+    def with_threshold(self, threshold: float | None = None, **aim: float | None) -> Self:
         """A fitted copy with another `threshold`, `recall`, `miss_cost` or `false_alarm_cost`."""
         check_is_fitted(self)
         other = copy.copy(self)
-        other.model_ = self.model_.with_threshold(threshold, **wish)
-        if threshold is not None or wish:
-            other.set_params(**asdict(ThresholdSettings(threshold=threshold, **wish)))
+        other.model_ = self.model_.with_threshold(threshold, **aim)
+        settings = ThresholdSettings(threshold=threshold, **aim)
+        if threshold_options(settings):
+            other.set_params(**asdict(settings))
         return other
 
     def predict_proba(self, X: Any) -> np.ndarray:

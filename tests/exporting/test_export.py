@@ -58,7 +58,7 @@ def mixed_table(rows, seed):
         {
             "size": np.where(random.random(rows) < 0.1, np.nan, random.lognormal(size=rows)),
             "when": np.where(random.random(rows) < 0.1, "", moments.strftime("%Y-%m-%d %H:%M:%S")),
-            "town": random.choice(["Bern", "Gävle", "Oslo", ""], rows),
+            "town": random.choice(["Bern", "Gävle", "Oslo", "New York", ""], rows),
             "part": [f"p{n}" for n in random.integers(300, size=rows)],
             "fixed": 1.0,
             "maker": [f"m{n}" for n in random.integers(300, size=rows)],
@@ -72,6 +72,7 @@ def mixed_table(rows, seed):
 def odd_rows():
     frame = mixed_table(40, seed=1)[0]
     frame.loc[:5, "town"] = ["Lima", "BERN", "gävle", "NA", "nan", "null"]
+    frame.loc[6:9, "town"] = [" Oslo", "Bern   ", "  ", " New York "]
     frame.loc[3:6, "part"] = ["new", "", "P7", "p7"]
     frame.loc[:3, "big"] = [np.nan, 0, 1e300, -999]
     frame.loc[:6, "when"] = [
@@ -134,7 +135,9 @@ def test_a_forecast_finds_each_series_and_follows_its_trend(exported):
     assert_same(found["upper"], model.predict_interval(rows)[:, 1])
 
 
-@pytest.mark.parametrize("date", ["31/01/2024", "2024-02-30", "2024-1-5", "2024-01-05 25:00"])
+@pytest.mark.parametrize(
+    "date", ["31/01/2024", "2023-02-29", "1900-02-29", "2024-1-5", "2024-01-05 25:00"]
+)
 def test_a_date_in_another_form_fails_with_the_columns_name(date, exported, capfd):
     run = exported(hp.load(FIXTURES / "v2-forecast.safetensors"))
     with pytest.raises(Exception, match="each 'date' must be empty or a date such as"):
@@ -187,11 +190,14 @@ def test_what_cannot_be_exported_is_refused_by_name_and_no_file_is_lost(tmp_path
 
 def test_an_estimator_exports_its_labels_and_columns_may_have_any_name(tmp_path):
     frame = pd.DataFrame(
-        np.random.default_rng(0).normal(size=(80, 2)), columns=["prediction", "_1"]
+        np.random.default_rng(0).normal(size=(80, 2)), columns=["prediction", "prediction_input"]
     )
     model = HandpropClassifier(members=1, layers=[4]).fit(frame, frame["prediction"] > 0)
-    assert list(model.export(tmp_path / "m.onnx")["inputs"]) == ["prediction_input", "_1"]
-    found = runner(tmp_path / "m.onnx")(frame.assign(prediction_input=frame["prediction"]))
+    assert list(hp.export(tmp_path / "m.onnx", model)["inputs"]) == [
+        "prediction_input_input",
+        "prediction_input",
+    ]
+    found = runner(tmp_path / "m.onnx")(frame.assign(prediction_input_input=frame["prediction"]))
     assert found["prediction"].dtype == bool
     assert found["prediction"].tolist() == model.predict(frame).tolist()
 

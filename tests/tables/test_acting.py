@@ -16,6 +16,8 @@ from handprop.core.activations import ACTIVATIONS
 from handprop.sklearn import HandpropClassifier, HandpropRegressor
 from handprop.tables.act.ranges import Ranges
 from handprop.tables.act.thresholds import chosen_threshold
+from handprop.tables.learn.learning import Interrupted
+from handprop.tables.learn.trainer import Watcher
 from handprop.tables.notes import Notes
 from handprop.tables.outputs import delta_for, output_from
 from handprop.tables.settings import ThresholdSettings
@@ -119,6 +121,15 @@ def test_a_forecasts_ranges_come_from_forecasts_and_never_from_test_rows():
     moved = fit(frame, members=2, epochs=20)
     assert moved.workings.learnt.model.ranges == trained.workings.learnt.model.ranges
     assert moved.model.ranges.rows == trained.model.ranges.rows
+
+
+def test_a_forecasts_range_for_a_new_series_spans_the_other_series():
+    frame = walks(shops=60)
+    frame["y"] += 100 * np.tile(np.random.default_rng(0).normal(size=60), 150)
+    is_known, is_later = frame["shop"] < "s36", frame["date"] > "2021-05-15"
+    model = fit(frame[is_known & ~is_later], members=2, epochs=20, test_fraction=0).model
+    assert is_covered(model, frame[is_later & ~is_known]).mean() > 0.7
+    assert np.diff(model.predict_interval(frame[is_later & is_known])).mean() < 60
 
 
 def test_a_range_holds_its_answer_and_respects_the_floor():
@@ -276,7 +287,27 @@ def test_costs_choose_well_even_if_class_weights_have_bent_the_probabilities(len
 def test_a_gap_between_the_classes_keeps_the_threshold_of_theory():
     tally = Tally.of(np.array([0.01, 0.02, 0.97, 0.99]), np.array([False, False, True, True]))
     assert chosen_threshold(tally, ThresholdSettings(miss_cost=3), Notes()) == 0.25
-    assert chosen_threshold(tally, ThresholdSettings(recall=1), Notes()) == 0.97
+    assert chosen_threshold(tally, ThresholdSettings(recall=0.6), Notes()) == 0.97
+
+
+def test_a_few_positive_rows_do_not_overrule_the_probabilities():
+    p = np.random.default_rng(0).beta(0.3, 30, 500)
+    tally, notes = Tally.of(p, p >= np.sort(p)[-3]), Notes()
+    threshold = chosen_threshold(tally, ThresholdSettings(recall=0.95), notes)
+    assert 0.95 <= p[p >= threshold].sum() / p.sum() < 0.97
+    assert notes[0].is_warning
+    assert chosen_threshold(tally, ThresholdSettings(miss_cost=999), notes) == 0.001
+
+
+def test_an_interrupted_run_still_chooses_its_threshold():
+    class Impatient(Watcher):
+        def progress(self, share):
+            if share > 0.5:
+                raise KeyboardInterrupt
+
+    with pytest.raises(Interrupted) as stop:
+        fit(defaults(600, seed=0), miss_cost=9, members=4, watcher=Impatient())
+    assert stop.value.model.target.threshold < 0.3
 
 
 def test_the_scores_at_each_threshold_are_those_of_its_answers(lender, handprop):

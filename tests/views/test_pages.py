@@ -190,7 +190,7 @@ def test_the_diagram_follows_the_step_and_answers_a_tap_and_the_keyboard(visit, 
 def test_a_reports_threshold_moves_and_its_columns_keep_their_names(visit, loans):
     folder, frame, trained = loans
     page, test = visit(folder / "report.html"), trained.scores["test"]
-    assert f"{test['accuracy']:.1%} of the answers are right" in page.inner_text(".lead")
+    assert f"finds {test['classes'][0]['recall']:.1%} of the “bad” rows" in page.inner_text(".lead")
     headings = page.locator("h2").all_inner_texts()
     assert headings[:2] + headings[-1:] == [
         "Choose a threshold",

@@ -5,8 +5,9 @@ from argparse import Namespace
 import jax
 import numpy as np
 
-from handprop.cli.inputs import open_model
+from handprop.cli.inputs import open_model, settings_from
 from handprop.interface.networks import from_weights
+from handprop.tables.act.thresholds import threshold_options
 from handprop.tables.notes import Notes
 from handprop.tables.read.files import read_parts
 from handprop.views.explanation import Explanation, explain
@@ -20,6 +21,8 @@ def run(options: Namespace) -> int:
         expect_page_writable(options.page)
     if options.model is not None and options.file is None:
         raise ValueError("give the FILE that holds the row, after the MODEL")
+    if options.model is None and threshold_options(settings_from(options)):
+        raise ValueError("only a table model has a threshold: give the MODEL and the FILE")
     explanation = _mazur(options.rate) if options.model is None else _of_row(options)
     print(explanation)
     if options.page:

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from handprop.cli.inputs import as_wished, settings_from
+from handprop.cli.inputs import settings_from, with_threshold_for
 from handprop.exporting.export import export
 from handprop.saving import load
+from handprop.tables.act.thresholds import threshold_options
 from handprop.tables.model import TableModel
 from handprop.views.text import grid, note
 
@@ -12,7 +13,9 @@ from handprop.views.text import grid, note
 def run(options: Namespace) -> int:
     model, settings = load(options.model), settings_from(options)
     if isinstance(model, TableModel):
-        model = as_wished(model, settings)
+        model = with_threshold_for(model, settings)
+    elif threshold_options(settings):
+        raise ValueError("only a table model has a threshold")
     try:
         sides = export(options.out, model, coverage=options.interval)
     except (ModuleNotFoundError, TypeError) as error:

@@ -28,9 +28,9 @@ def open_model(options: Namespace) -> tuple[TableModel, Settings]:
             f"{options.model} holds bare weights, with no record of a table's columns. Open it"
             " from Python with handprop.load, or make a model with `handprop train`"
         )
-    return as_wished(model, settings), settings
+    return with_threshold_for(model, settings), settings
 
 
-def as_wished(model: TableModel, settings: Settings) -> TableModel:
+def with_threshold_for(model: TableModel, settings: Settings) -> TableModel:
     """With the threshold that the options give or choose."""
-    return model.as_wished(settings, Notes(note))
+    return model.with_threshold_for(settings, Notes(note))

@@ -15,6 +15,7 @@ from handprop.tables.encode.surprises import Surprises
 from handprop.tables.model import TableModel, row_blocks
 from handprop.tables.notes import Notes
 from handprop.tables.read.files import read_parts
+from handprop.tables.read.names import apart_from
 from handprop.tables.tasks import Classification, Regression, Target
 from handprop.views.text import note, spreadsheet_cell
 
@@ -32,7 +33,7 @@ def run(options: Namespace) -> int:
         matrix = model.compact_table(table, conventions, surprises)
         if number == 0:
             names = _answer_names(target, coverage is not None, reasons)
-            print(*_as_csv([[*(cells.name for cells in kept), *names]]))
+            print(*_as_csv([[*apart_from(names, [cells.name for cells in kept]), *names]]))
         # Each row's kept cells, and a last empty one for the comma that follows them.
         starts = (
             _as_csv(zip(*(c.shown() for c in kept), [""] * table.rows, strict=True)) if kept else []

@@ -33,7 +33,8 @@ def export(
         raise ModuleNotFoundError('exporting needs the onnx extra: pip install "handprop[onnx]"')
     if not isinstance(path, str | Path) and not hasattr(path, "__fspath__"):
         raise TypeError("export takes a path and then a network or a table model")
-    expect_writable(path, "ONNX file that handprop wrote", ONNX_MARK)
+    expect_writable(path, "file that handprop exported", ONNX_MARK)
+    model = getattr(model, "model_", model)  # of an estimator
     model = trained_network(model) if isinstance(model, TrainState) else model
     with jax.enable_x64(True):
         if hasattr(model, "networks") and not isinstance(model, Network):

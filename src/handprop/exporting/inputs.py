@@ -11,9 +11,10 @@ from handprop.tables.encode.encoding import OTHER, Encoding
 from handprop.tables.encode.surprises import Surprises
 from handprop.tables.read.frames import from_memory
 
-_DAY = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2\d)|(0[13-9]|1[0-2])-30|(0[13578]|1[02])-31"
+_LEAP_YEAR = r"\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
+_DAY = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _TIME = r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?"
-ISO_DATE = rf"(\d{{4}}-({_DAY})([T ]{_TIME})?)?"
+ISO_DATE = rf"((\d{{4}}-({_DAY})|({_LEAP_YEAR})-02-29)([T ]{_TIME})?)?"
 DATE_EXAMPLES = "2024-03-31 or 2024-03-31 14:05:00"
 
 
@@ -35,23 +36,44 @@ def meaning(encoding: Encoding) -> str:
         zone = getattr(encoding.form, "zone", None)
         clock = f", on the clock of {zone}" if zone else ""
         return f'string: a date such as {DATE_EXAMPLES}{clock}; "" if missing'
+    spans = getattr(encoding.form, "spans", None)
+    if spans and spans.pairs == "either":
+        return "float64: a time as a number, such as 10.5 for 10:30; NaN if missing"
     unit = getattr(encoding.form, "unit", "")
     return f"float64: a number{f' in {unit}' if unit else ''}; NaN if missing"
 
 
-def category_codes(graph: Graph, name: str, encoding: Encoding, conventions: Conventions) -> str:
+def category_codes(
+    graph: Graph, texts: str, encodings: list[Encoding], conventions: Conventions
+) -> str:
+    """From texts to codes, both [columns, rows]. One look-up serves all, which is quicker."""
+    flat = graph.add("Reshape", texts, [-1])
+    # With no delimiter, a split trims spaces. One more text keeps it from having no piece at all.
+    pieces = graph.add(
+        "StringSplit", graph.add("Concat", flat, np.array(["."]), axis=0), maxsplit=0
+    )
+    shape = graph.add("Shape", texts)
+    trimmed = graph.add("Reshape", graph.add("Slice", pieces, [0], [-1]), shape, allowzero=1)
+    table = {
+        f"{number} {text}": code
+        for number, encoding in enumerate(encodings)
+        for text, code in _spellings(encoding, conventions).items()
+    }
+    numbers = np.array([[f"{number} "] for number in range(len(encodings))])
+    return graph.look_up(graph.add("StringConcat", numbers, trimmed), table, np.float64(OTHER))
+
+
+def _spellings(encoding: Encoding, conventions: Conventions) -> dict[str, int]:
     """ONNX matches text exactly. So the model's own reader says what each usual spelling means."""
     known = [*encoding.levels, *encoding.rare, *NO_LABEL, *conventions.missing, "NaN", "NaT"]
     known += ["true", "false", "yes", "no", "1", "0"]
     known += [text.removesuffix(".0") for text in known]
     known += [f"{text}.0" for text in known if text.removeprefix("-").isdecimal()]
-    texts = sorted(
-        {spell(text) for text in known for spell in (str, str.lower, str.upper, str.title)}
-    )
+    cases = (str, str.lower, str.upper, str.title)
+    texts = sorted({spell(text) for text in known for spell in cases})
     column = encoding.read(from_memory({encoding.name: texts}, False).cells(0), conventions)
     codes = encoding.compact(column, Surprises())[0].tolist()
-    table = {text: code for text, code in zip(texts, codes, strict=True) if code != OTHER}
-    return graph.look_up(name, table, np.float64(OTHER))
+    return {text: code for text, code in zip(texts, codes, strict=True) if code != OTHER}
 
 
 def date_fields(graph: Graph, name: str) -> Rows:

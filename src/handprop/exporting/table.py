@@ -21,6 +21,7 @@ from handprop.tables.encode.series_scales import SeriesScales, series_entries
 from handprop.tables.model import TableModel
 from handprop.tables.notes import listed, some
 from handprop.tables.outputs import network_outputs
+from handprop.tables.read.names import apart_from
 from handprop.tables.settings import CellSettings
 from handprop.tables.tasks import Classification
 from handprop.training.members import select
@@ -38,7 +39,7 @@ def table_graph(model: TableModel, coverage: float | None) -> onnx.ModelProto:
         )
     if coverage is not None:
         model.ranges_for(coverage)
-    names = _input_names(model)
+    names = apart_from(OUTPUTS, [encoding.name for encoding in model.used])
     graph, target = Graph([*names, *OUTPUTS]), model.target
     values, dates = _read(graph, model, names)
     numbers = [_series_numbers(graph, model, model.series, values)] if model.series else []
@@ -68,7 +69,13 @@ def table_graph(model: TableModel, coverage: float | None) -> onnx.ModelProto:
     unit = f" in {target.form.unit}" if target.form.unit else ""
     graph.output("prediction", found["outputs"].name, float, (), f"float64: {target.name!r}{unit}")
     for end in ("lower", "upper") if coverage is not None else ():
-        graph.output(end, found[end].name, float, (), f"float64: of a range of coverage {coverage}")
+        graph.output(
+            end,
+            found[end].name,
+            float,
+            (),
+            f"float64: the {end} end of a {100 * (coverage or 0):g}% range",
+        )
     return graph.finished(metadata)
 
 
@@ -77,15 +84,6 @@ def _distinct_networks(model: TableModel) -> tuple[Network, np.ndarray]:
     keys = [[np.asarray(a).tobytes() for a in jax.tree.leaves(net)] for net in model.members]
     firsts, counts = np.unique([keys.index(key) for key in keys], return_counts=True)
     return with_fused_gelu(select(model.networks, firsts)), counts / len(keys)
-
-
-def _input_names(model: TableModel) -> list[str]:
-    """In ONNX, an input cannot have the name of an output."""
-    names = [encoding.name for encoding in model.used]
-    for i in range(len(names)):
-        while names[i] in OUTPUTS or names[i] in names[:i]:
-            names[i] += "_input"
-    return names
 
 
 def _class_meaning(target: Classification, classes: np.ndarray) -> str:
@@ -100,27 +98,34 @@ def _class_meaning(target: Classification, classes: np.ndarray) -> str:
 
 def _read(graph: Graph, model: TableModel, names: list[str]) -> tuple[Rows, Rows]:
     """[rows, used columns] of numbers, codes and days; and [rows, dates × 2] of months and days."""
-    conventions, columns, dates = model.conventions(CellSettings()), [], []
-    for name, encoding in zip(names, model.used, strict=True):
+    conventions, numbers, categories, dates = model.conventions(CellSettings()), {}, {}, []
+    for place, (name, encoding) in enumerate(zip(names, model.used, strict=True)):
         graph.input(name, float if encoding.kind == "number" else str, (), inputs.meaning(encoding))
         if encoding.kind == "number":
-            columns.append(_without(graph, name, conventions.missing_numbers))
+            numbers[place] = _without(graph, name, conventions.missing_numbers)
         elif encoding.kind == "category":
-            columns.append(inputs.category_codes(graph, name, encoding, conventions))
+            categories[place] = name
         else:
-            days, *in_year = _date(graph, name, conventions)
-            columns.append(days)
+            numbers[place], *in_year = _date(graph, name, conventions)
             dates += in_year
-    return _side_by_side(graph, columns), _side_by_side(graph, dates or columns[:1])
+    rows = graph.add("Shape", names[0])
 
+    def stacked(columns: list[str]) -> str:
+        """[columns, rows], which fails unless the inputs have as many rows as the first."""
+        shape = graph.add("Concat", [len(columns)], rows, axis=0)
+        return graph.add("Reshape", graph.add("Concat", *columns, axis=0), shape, allowzero=1)
 
-def _side_by_side(graph: Graph, columns: list[str]) -> Rows:
-    """In four operations, since for one row the time goes by their number."""
-    shape = graph.add("Concat", [len(columns)], graph.add("Shape", columns[0]), axis=0)
-    joined = graph.add("Concat", *columns, axis=0)
-    name = f"every input must have the same number of rows ({shape})"
-    stacked = graph.add("Reshape", joined, shape, allowzero=1, name=name)
-    return Rows(graph.add("Transpose", stacked), float, (len(columns),))
+    parts = [stacked(list(numbers.values()))] if numbers else []
+    if categories:
+        encodings, texts = [model.used[i] for i in categories], stacked(list(categories.values()))
+        parts.append(inputs.category_codes(graph, texts, encodings, conventions))
+    in_order = graph.add(
+        "Gather", graph.add("Concat", *parts, axis=0), np.argsort([*numbers, *categories])
+    )
+    values = Rows(graph.add("Transpose", in_order), float, (len(names),))
+    return values, Rows(
+        graph.add("Transpose", stacked(dates)), float, (len(dates),)
+    ) if dates else values
 
 
 def _without(graph: Graph, numbers: str, codes: list[float]) -> str:

@@ -13,7 +13,7 @@ from handprop.core.network import Network
 from handprop.tables.act.centres import Centres
 from handprop.tables.act.ranges import Ranges
 from handprop.tables.act.reasons import Reasons, effects_of
-from handprop.tables.act.thresholds import NO_TALLY, chosen_threshold, needs_tally
+from handprop.tables.act.thresholds import NO_TALLY, chosen_threshold, expect_one_aim, needs_tally
 from handprop.tables.cells.values import Conventions
 from handprop.tables.encode.encoding import Encoding
 from handprop.tables.encode.expansion import Expansion
@@ -32,7 +32,12 @@ from handprop.training.members import unstack
 
 READING_OPTIONS = [field.name for kind in (CellSettings, FileSettings) for field in fields(kind)]
 MOST_CELLS = 2**21  # that are held at once, where all are not needed
-OPTIONAL_PARTS = {"series": SeriesScales, "centres": Centres, "ranges": Ranges, "tally": Tally}
+OPTIONAL_PARTS: dict[str, Any] = {
+    "series": SeriesScales,
+    "centres": Centres,
+    "ranges": Ranges.from_description,
+    "tally": Tally,
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,13 +98,15 @@ class TableModel(Schema):
         Give that, or the `recall` that you want, or what each kind of mistake costs. Those choose
         it from the out-of-fold answers for the training rows. A cost that is not given is 1.
         """
-        wish = ThresholdSettings(
+        aim = ThresholdSettings(
             threshold=threshold,
             recall=recall,
             miss_cost=miss_cost,
             false_alarm_cost=false_alarm_cost,
         )
-        return self.as_wished(wish, Notes())
+        model = self.with_threshold_for(aim, notes := Notes())
+        raise_warnings(notes)
+        return model
 
     def encode(self, data: Any, **options: Any) -> np.ndarray:
         """The rows as the networks take them, for use with the whole library."""
@@ -158,13 +165,14 @@ class TableModel(Schema):
             return np.zeros((0, classes) if classes else 0)
         return self.from_network(mean_outputs(nets, expansion, classes, matrix), matrix)
 
-    def as_wished(self, wish: ThresholdSettings, notes: Notes) -> "TableModel":
-        threshold = wish.threshold
-        if needs_tally(wish):
+    def with_threshold_for(self, aim: ThresholdSettings, notes: Notes) -> "TableModel":
+        expect_one_aim(aim)
+        threshold = aim.threshold
+        if needs_tally(aim):
             self.target.expect_two_classes()
             if self.tally is None:
                 raise ValueError(NO_TALLY)
-            threshold = chosen_threshold(self.tally, wish, notes)
+            threshold = chosen_threshold(self.tally, aim, notes)
         return replace(self, target=self.target.with_threshold(threshold))
 
     def ranges_for(self, coverage: float) -> Ranges:
@@ -172,9 +180,9 @@ class TableModel(Schema):
             raise ValueError("a range needs a regression. For classes, see their probabilities")
         if self.ranges is None:
             raise ValueError(
-                "this model has no ranges, which need errors on rows that it had not learnt. Train"
-                " it again with this release, with a --validation-fraction above 0, and with at"
-                " least 20 rows, or 50 for a forecast"
+                "this model has no ranges, which need errors on ten rows that it had not learnt."
+                " Train it again, with a --validation-fraction above 0 and about 30 rows, or 50 for"
+                " a forecast"
             )
         self.ranges.expect_coverage(coverage)
         return self.ranges

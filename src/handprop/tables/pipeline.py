@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handprop.tables.act.thresholds import NO_TALLY, needs_tally
+from handprop.tables.act.thresholds import NO_TALLY, expect_one_aim, needs_tally
 from handprop.tables.decide.dataset import Dataset, gather
 from handprop.tables.decide.odd_values import odd_values
 from handprop.tables.decide.series import Timeline
@@ -143,11 +143,13 @@ def train(
         with trainer.on_device():
             return learnt._replace(model=finished(learnt, data, trial))
 
+    def with_threshold(learnt: Learnt) -> Learnt:
+        return learnt._replace(model=learnt.model.with_threshold_for(settings, notes))
+
     try:
-        learnt = finish(trainer.learn(problem, is_reported=True))
+        learnt = with_threshold(finish(trainer.learn(problem, is_reported=True)))
     except Interrupted as stop:
-        raise Interrupted(finish(stop.learnt)) from None
-    learnt = learnt._replace(model=learnt.model.as_wished(settings, notes))
+        raise Interrupted(with_threshold(finish(stop.learnt))) from None
     model = scored_model = learnt.model
     if learns_latest:
         every = np.union1d(split.training, split.test)
@@ -193,7 +195,7 @@ def train(
 def _expect_valid(settings: Settings) -> None:
     settings.expect_known_words()
     given_settings(settings)
-    needs_tally(settings)
+    expect_one_aim(settings)
     if not 0 <= settings.test_fraction < 1:
         raise ValueError(f"--test-fraction must lie in [0, 1), not {settings.test_fraction}")
 

@@ -5,20 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handprop.research.insights import Subject
+from handprop.research.insights import Scored, Subject
+from handprop.tables.act.ranges import USUAL_COVERAGE
 from handprop.tables.tasks.tally import EVERY_THRESHOLD, Tally
 from handprop.views import charts, scoring
 from handprop.views.charts import Forecast
 from handprop.views.scoring import Scores, share
-
-COVERAGE = 0.9
 
 
 class Acting(NamedTuple):
     """What a table model adds to a bare network's report."""
 
     is_table_model: bool = False
-    tally: Tally | None = None  # of the out-of-fold answers
+    out_of_fold: Scored | None = None
     bounds: np.ndarray | None = None  # of the rows that are judged
     forecasts: Sequence[Forecast] = ()
 
@@ -32,13 +31,15 @@ def slider(subject: Subject, scores: Scores, acting: Acting) -> dict[str, Any] |
         t for i, t in enumerate(EVERY_THRESHOLD) if lowest <= t < 1 and (t >= 0.1 or i % 5 == 1)
     ]
     thresholds = sorted({*usual, scores["threshold"]})
-    tallies = {"training rows, out of fold": acting.tally} if acting.tally else {}
-    for name, rows in (
-        ("training rows", not tallies and subject.training),
-        ("test rows", subject.test),
-    ):
-        if rows:
-            tallies[name] = Tally.of(rows.outputs[:, positive], rows.truth == positive, thresholds)
+    sets = {"training rows": subject.training}
+    if acting.out_of_fold:
+        sets = {"training rows, out of fold": acting.out_of_fold}
+    if subject.test:
+        sets["test rows"] = subject.test
+    tallies = {
+        name: Tally.of(rows.outputs[:, positive], rows.truth == positive, thresholds)
+        for name, rows in sets.items()
+    }
     names = ["rows flagged", "recall", "precision", "missed", "false alarms"]
     stops = [
         {
@@ -59,8 +60,6 @@ def slider(subject: Subject, scores: Scores, acting: Acting) -> dict[str, Any] |
 
 
 def _cells(tally: Tally, threshold: float) -> list[str]:
-    if threshold not in tally.thresholds:  # one that the user gave, with many digits
-        return ["-"] * 5
     rates, place = tally.rates(threshold), tally.thresholds.index(threshold)
     found, flagged = tally.found[place], tally.flagged[place]
     shares = (share(rates[name]) for name in ("flagged", "recall", "precision"))
@@ -76,8 +75,8 @@ def ranges_section(subject: Subject, scores: Scores, acting: Acting) -> dict[str
         is_covered = (low <= judged.truth) & (judged.truth <= high)
         is_high = judged.outputs >= np.quantile(judged.outputs, 0.75)
         text = (
-            f"The {COVERAGE:.0%} ranges hold {is_covered.mean():.1%} of the test rows' true values,"
-            f" and {is_covered[is_high].mean():.1%} in the quarter with the highest answers."
+            f"The {USUAL_COVERAGE:.0%} ranges hold {is_covered.mean():.1%} of the test rows'"
+            f" true values, and {is_covered[is_high].mean():.1%} in the quarter with the highest answers."
         )
     return {
         "text": text,

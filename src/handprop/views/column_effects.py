@@ -56,7 +56,9 @@ def _card(
         return card | {"note": "It has no values to draw. A row's reasons show its effect."}
     notes, classes = [], []
     if shape.left_out:
-        notes.append(f"The {len(shape.values)} commonest values, without {shape.left_out:,} more.")
+        notes.append(
+            f"The {len(shape.values)} commonest of {len(shape.values) + shape.left_out:,} values."
+        )
     if shape.outputs.ndim == 2:
         moved = np.sort(np.argsort(-np.ptp(shape.outputs, axis=0), kind="stable")[:MOST_LINES])
         shape, classes = (

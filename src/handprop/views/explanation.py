@@ -165,6 +165,7 @@ def explain_row(
     """
     from handprop.views.table_row import explain_table_row  # `import handprop` loads no tables
 
+    model = getattr(model, "model_", model)  # of an estimator
     table, conventions, _ = model.open_table(data, options)
     expect_count(row, "row", least=0)
     if row >= table.rows:

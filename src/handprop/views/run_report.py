@@ -55,31 +55,36 @@ def write_report(
         confusion=_confusion(subject, last) if subject.classes else None,
         answers=answers,
         suspects=_suspects(subject),
+        is_table_model=acting.is_table_model,
         searched="training and test rows" if subject.test else "training rows",
         training=_training(subject, flat, remarks),
     )
 
 
 def _summary(subject: Subject, scores: Scores, judged: str) -> str:
-    opening, baseline = f"On {scores['rows']:,} {judged},", scores["baseline"]
+    baseline, sentences = scores["baseline"], []
+    found = {} if subject.positive is None else scores["classes"][subject.positive]
     if not subject.classes:
         unit = f" {subject.unit}".rstrip()
-        text = (
-            f"{opening} the answers are off by {amount(scores['mae'])}{unit} on average. The"
-            f" baseline's are off by {amount(baseline['mae'])}."
+        sentences.append(f"the answers are off by {amount(scores['mae'])}{unit} on average.")
+        sentences.append(f"The baseline's are off by {amount(baseline['mae'])}.")
+    elif found.get("recall") is None or scores["threshold"] == 0.5:
+        sentences.append(f"{share(scores['accuracy'])} of the answers are right.")
+        sentences.append(f"The baseline gets {share(baseline['accuracy'])}.")
+    else:  # such a threshold gives up accuracy on purpose
+        flagged = float(np.mean(subject.judged.answers == subject.positive))
+        sentences.append(f"the threshold {scores['threshold']:g} flags {share(flagged)}.")
+    if found.get("recall") is not None:
+        sentences.append(
+            f"The model finds {share(found['recall'])} of the “{found['class']}” rows."
         )
-    else:
-        text = (
-            f"{opening} {share(scores['accuracy'])} of the answers are right. The baseline gets"
-            f" {share(baseline['accuracy'])}."
+    if found.get("precision") is not None:
+        sentences.append(
+            f"It is right about {share(found['precision'])} of the rows that it flags."
         )
-    if subject.positive is not None:
-        found = scores["classes"][subject.positive]
-        if found["recall"] is not None:
-            text += f" The model finds {share(found['recall'])} of the “{found['class']}” rows."
-        if found["precision"] is not None:
-            text += f" Of the rows that it flags, {share(found['precision'])} are such."
-    return text if subject.test else f"{text} It has learnt these rows, so new ones will do worse."
+    if not subject.test:
+        sentences.append("It has learnt these rows, so expect less on new ones.")
+    return f"On {scores['rows']:,} {judged}, {' '.join(sentences)}"
 
 
 class _ConfusionRow(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from handprop.research.insights import Axis, Scored, Subject
 from handprop.storage.container import StrPath
+from handprop.tables.act.ranges import USUAL_COVERAGE
 from handprop.tables.encode.decoding import column_values, with_column_of
 from handprop.tables.encode.schema import Encoded
 from handprop.tables.learn.validation import OutOfFold
@@ -17,14 +18,17 @@ from handprop.views.subjects import numbered_history
 
 def write_table_report(path: StrPath, trained: TrainedTable) -> None:
     # matplotlib is slow to import.
-    from handprop.views.acting import COVERAGE, Acting
+    from handprop.views.acting import Acting
     from handprop.views.forecasts import forecasts
     from handprop.views.run_report import write_report
 
     workings, model = trained.workings, trained.workings.learnt.model
-    subject, acting = _subject(workings), Acting(True, model.tally)
-    if model.ranges and model.ranges.most_coverage >= COVERAGE:
-        bounds = model.bounds(subject.judged.rows, subject.judged.outputs, COVERAGE)
+    subject, acting = _subject(workings), Acting(is_table_model=True)
+    if found := workings.learnt.out_of_fold:
+        rows, truth = subject.training.rows[found.rows], subject.training.truth[found.rows]
+        acting = acting._replace(out_of_fold=Scored.of(rows, truth, found.outputs))
+    if model.ranges and model.ranges.most_coverage >= USUAL_COVERAGE:
+        bounds = model.bounds(subject.judged.rows, subject.judged.outputs, USUAL_COVERAGE)
         acting = acting._replace(bounds=bounds, forecasts=forecasts(subject, workings, bounds))
     warnings = [note.text for note in trained.notes if note.is_warning or note is trained.verdict]
     title = f"Predicting “{model.target.name}”"

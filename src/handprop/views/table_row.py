@@ -8,6 +8,7 @@ import numpy as np
 from handprop.core.backprop import forward
 from handprop.interface.building import slice_layers
 from handprop.interface.losses import LOSSES
+from handprop.tables.act.ranges import USUAL_COVERAGE
 from handprop.tables.cells.values import Conventions
 from handprop.tables.encode.schema import Encoded
 from handprop.tables.encode.surprises import Surprises
@@ -22,7 +23,7 @@ from handprop.views.explanation import Explanation, explain
 from handprop.views.scoring import amount, probability
 from handprop.views.text import Bar, shortened
 
-MOST_COLUMNS, MOST_CLASSES, COVERAGE = 40, 10, 0.9
+MOST_COLUMNS, MOST_CLASSES = 40, 10
 INPUTS = (
     "The inputs are the encoded columns. A ramp rises between its two ends and is flat outside"
     " them, so every row has a value on every ramp. An input with a question mark is 1 for yes."
@@ -82,9 +83,11 @@ def _number_sentences(
 ) -> list[str]:
     unit, digits = f" {target.form.unit}".rstrip(), target.digits - 3
     sentences = [f"The model's answer for “{target.name}” is {amount(outputs[0], digits)}{unit}."]
-    if model.ranges and model.ranges.most_coverage >= COVERAGE:
-        low, high = (amount(end, digits) for end in model.bounds(matrix, outputs, COVERAGE)[0])
-        sentences.append(f"Its {COVERAGE:.0%} range is {low} to {high}.")
+    if model.ranges and model.ranges.most_coverage >= USUAL_COVERAGE:
+        low, high = (
+            amount(end, digits) for end in model.bounds(matrix, outputs, USUAL_COVERAGE)[0]
+        )
+        sentences.append(f"Its {USUAL_COVERAGE:.0%} range is {low} to {high}.")
     if truth is not None:
         sentences.append(f"The row itself says {truth:,.12g}.")
     return sentences
@@ -151,7 +154,10 @@ def _arithmetic(
     y = model.for_network(Encoded(matrix, np.array([truth])))[0]
     classes = list(map(str, target.classes[-net.sizes[-1] :]))
     if isinstance(target, Classification):
-        loss, said = LOSSES[model.settings["loss"]], f"“{target.classes[y]}”, which is class {y}"
+        loss, said = (
+            LOSSES[model.settings["loss"]],
+            f"“{target.classes[y]}”, whose index from 0 is {y}",
+        )
         y = y if net.sizes[-1] == 1 or loss.name == "cross_entropy" else np.eye(net.sizes[-1])[y]
     elif model.series:
         loss, said = model.loss, f"{truth:.8g}, which is y = {y:.4g} on the scale of its series"

@@ -84,8 +84,9 @@ def scores_text(sets: dict[str, dict[str, Any]]) -> str:
         parts.append(grid(scoring.thresholds_table(last)))
         parts.append(
             plain(f"The answer is {last['positive']!r} from probability {last['threshold']:g} up.")
-            + "\n--recall, or --miss-cost and --false-alarm-cost, choose a threshold for you."
         )
+        if last["threshold"] == 0.5:
+            parts[-1] += "\n--recall, or --miss-cost and --false-alarm-cost, choose a threshold."
     if last.get("ranges"):
         parts += [grid(scoring.ranges_table(last)), paragraph(scoring.ranges_warning(last))]
     return "\n\n".join(filter(None, parts))

@@ -5,7 +5,6 @@ quantiles of error/σ. That is conformal prediction (Lei and others, 2018), with
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from handprop.tables.encode.schema import Schema
 from handprop.tables.encode.series_scales import SPREAD
 from handprop.tables.outputs import expand
 
+USUAL_COVERAGE = 0.9  # on the pages
 FOLDS = 3
 MOST_ROWS, MOST_CELLS, MOST_FEATURES, MOST_RATIOS = 20_000, 2**24, 512, 1001
 ANSWER_QUANTILES = [0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1]
@@ -64,7 +64,11 @@ class Ranges:
     limits: list[float]  # of ln σ
     ratios: list[float]  # error/σ, at evenly spaced ranks
     rows: int  # that those ranks count
-    horizon: Sequence[Any] | None = None  # the fields of a forecast's `Horizon`
+    horizon: Horizon | None = None  # of a forecast
+
+    @classmethod
+    def from_description(cls, **fields: Any) -> "Ranges":
+        return replace(cls(**fields), horizon=fields["horizon"] and Horizon(*fields["horizon"]))
 
     @classmethod
     def of_forecast(
@@ -80,7 +84,7 @@ class Ranges:
         horizon = Horizon.of(entry, float(times.max()), rows, earlier)
         errors = (rows.truth - rows.answers) / horizon._replace(last=earlier).growth(rows.matrix)
         ranges = cls.of(schema, rows._replace(truth=rows.answers + errors), time)
-        return ranges and replace(ranges, horizon=list(horizon))
+        return ranges and replace(ranges, horizon=horizon)
 
     @classmethod
     def of(cls, schema: Schema, rows: Answered, time: str | None = None) -> "Ranges | None":
@@ -138,7 +142,7 @@ class Ranges:
         features = _features(schema, matrix, xs, answers, np.array(self.edges))
         sigma = xp.exp((features @ np.array(self.weights) + self.bias).clip(*self.limits))
         if self.horizon:
-            sigma = sigma * Horizon(*self.horizon).growth(matrix)
+            sigma = sigma * self.horizon.growth(matrix)
         low, high = self._ratios_for(coverage)
         both = xp.stack([answers + low * sigma, answers + high * sigma], axis=1)
         return schema.target.floored(both)  # type: ignore[union-attr]

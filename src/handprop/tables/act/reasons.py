@@ -21,7 +21,7 @@ from handprop.core.network import Network
 from handprop.tables.act.centres import Centres
 from handprop.tables.encode.expansion import Expansion
 from handprop.tables.encode.schema import Schema
-from handprop.tables.encode.series_scales import BASE, LEVEL, SPREAD
+from handprop.tables.encode.series_scales import BASE, INPUT_NAMES, LEVEL, SPREAD
 from handprop.tables.outputs import delta_for, output_from
 from handprop.tables.tasks import Regression
 from handprop.training.backend.devices import beside
@@ -48,8 +48,13 @@ class Reasons:
         """A `shap.Explanation`, for shap's plots."""
         import shap
 
+        # It colours by numbers and labels by `display_data`, so each text gets a number.
+        numbers = np.zeros(self.data.shape)
+        for i, column in enumerate(self.data.T):
+            is_text = any(isinstance(cell, str) for cell in column)
+            numbers[:, i] = np.unique(column, return_inverse=True)[1] if is_text else column
         return shap.Explanation(
-            self.values, self.base_values, self.data, None, None, self.feature_names
+            self.values, self.base_values, numbers, self.data, feature_names=self.feature_names
         )
 
 
@@ -67,49 +72,65 @@ def effects_of(
     wanted: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """[rows, used columns], and each row's base. `answers` are for the `wanted` classes, if any."""
-    rows, weights, target = len(matrix), np.array(centres.weights), schema.target
-    # A series answers with base + spread × output, and a product's change is shared evenly.
-    bases, spreads = _bases_and_spreads(schema, matrix)
-    centre_bases, centre_spreads = _bases_and_spreads(schema, np.array(centres.series))
-    shares = weights * (spreads[:, None] + centre_spreads) / 2
-
-    places = {encoding.name: place for place, encoding in enumerate(schema.used)}
-    owners = np.array([places[encoding.name] for encoding, _ in schema.dense_inputs], np.int32)
-    if schema.series:  # its own inputs end the plain ones, and count as one more column
-        owners[schema.plain_inputs - 2 : schema.plain_inputs] = len(places)
+    weights, target, looked_up = np.array(centres.weights), schema.target, len(schema.embedded)
+    shares = np.tile(weights, (len(matrix), 1))
+    if schema.series:  # see `_with_series`
+        shares *= (matrix[:, SPREAD, None] + np.array(centres.series)[:, SPREAD]) / 2
     with beside(nets):
         starts = centres.for_each_network()
-        model = jax.device_put((nets, schema.expansion, starts, owners))
-        function = partial(_effects, len(schema.embedded), len(places) + 1, *model)
-        size = 1 if rows == 1 else BLOCK_ROWS
-        effects = np.array(
+        model = jax.device_put((nets, schema.expansion, starts, _owners(schema)))
+        function = partial(_effects, looked_up, len(schema.used) + 1, *model)
+        size = 1 if len(matrix) == 1 else BLOCK_ROWS
+        found = np.array(
             in_blocks(function, size, matrix, shares.astype(np.float32), wanted), float
         )
-        at_centres = np.asarray(
-            _at_centres(len(schema.embedded), nets, starts, wanted is not None), float
-        )
+        at_centres = np.asarray(_at_centres(looked_up, nets, starts, wanted is not None), float)
 
+    effects, base = found[:, :-1], weights @ at_centres
     if not isinstance(target, Regression):
-        return _adding_up(effects[:, :-1], (weights @ at_centres)[wanted], answers)
+        return _adding_up(effects, base[wanted], answers)
     if schema.series:
-        outputs = ((answers - target.centre) / target.spread - bases) / spreads
-        trend = (
-            bases - matrix[:, LEVEL] - weights @ (centre_bases - np.array(centres.series)[:, LEVEL])
+        scaled = (answers - target.centre) / target.spread
+        effects, base = _with_series(
+            schema, centres, matrix.astype(float), scaled, at_centres, found
         )
-        through_spread = (spreads[:, None] - centre_spreads) * (outputs[:, None] + at_centres) / 2
-        effects[:, -1] += bases - weights @ centre_bases - trend + through_spread @ weights
-        keys = [places[name] for name in schema.series.columns or schema.series.needed_columns]
-        effects[:, keys] += effects[:, -1:] / len(keys)
-        if schema.series.time is not None:
-            effects[:, places[schema.series.time]] += trend
-    base = target.outputs(weights @ (centre_bases + centre_spreads * at_centres))
-    return _adding_up(target.spread * effects[:, :-1], np.full(rows, base), answers)
+    return _adding_up(target.spread * effects, np.full(len(matrix), target.outputs(base)), answers)
 
 
-def _bases_and_spreads(schema: Schema, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _owners(schema: Schema) -> np.ndarray:
+    """Each dense input's place among the used columns. A series' own inputs get the next one."""
+    places = {encoding.name: place for place, encoding in enumerate(schema.used)}
+    owners = np.array([places[encoding.name] for encoding, _ in schema.dense_inputs], np.int32)
     if schema.series:
-        return matrix[:, BASE].astype(float), matrix[:, SPREAD].astype(float)
-    return np.zeros(len(matrix)), np.ones(len(matrix))
+        owners[schema.plain_inputs - len(INPUT_NAMES) : schema.plain_inputs] = len(places)
+    return owners
+
+
+def _with_series(
+    schema: Schema,
+    centres: Centres,
+    matrix: np.ndarray,
+    scaled: np.ndarray,
+    at_centres: np.ndarray,
+    found: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The effects and the base where the `scaled` answer is level + trend + spread × output.
+
+    A product changes by each factor's change times the other's mean. `found` has the output's part.
+    """
+    assert schema.series is not None
+    weights, typical = np.array(centres.weights), np.array(centres.series)
+    level, base = (matrix[:, i] - weights @ typical[:, i] for i in (LEVEL, BASE))
+    outputs = (scaled - matrix[:, BASE]) / matrix[:, SPREAD]
+    spread = (matrix[:, SPREAD, None] - typical[:, SPREAD]) * (outputs[:, None] + at_centres) / 2
+
+    effects, names = found[:, :-1].copy(), [encoding.name for encoding in schema.used]
+    keys = schema.series.columns or schema.series.needed_columns
+    for name in keys:
+        effects[:, names.index(name)] += (found[:, -1] + level + spread @ weights) / len(keys)
+    if schema.series.time is not None:
+        effects[:, names.index(schema.series.time)] += base - level
+    return effects, weights @ (typical[:, BASE] + typical[:, SPREAD] * at_centres)
 
 
 def _adding_up(

@@ -16,25 +16,33 @@ NO_TALLY = (
 )
 
 
-def needs_tally(wish: ThresholdSettings) -> bool:
-    """Whether the threshold is to be chosen. This also checks what was asked for."""
-    given = [f.name for f in fields(ThresholdSettings) if getattr(wish, f.name) is not None]
-    if len(given) > 1 and given != ["miss_cost", "false_alarm_cost"]:
+def threshold_options(settings: ThresholdSettings) -> dict[str, float]:
+    """Those that were given."""
+    values = {field.name: getattr(settings, field.name) for field in fields(ThresholdSettings)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def needs_tally(settings: ThresholdSettings) -> bool:
+    return bool(threshold_options(settings)) and settings.threshold is None
+
+
+def expect_one_aim(settings: ThresholdSettings) -> None:
+    given = threshold_options(settings)
+    if len(given) > 1 and list(given) != ["miss_cost", "false_alarm_cost"]:
         raise ValueError("give a threshold, a recall or the costs, but only one of the three")
-    for name in given:
-        value, what = getattr(wish, name), f"the {name.replace('_', ' ')}"
+    for name, value in given.items():
+        what = f"the {name.replace('_', ' ')}"
         if name != "threshold" and as_setting(value, what) == 0:
             raise ValueError(f"{what} must be above 0")
-    if wish.recall is not None and wish.recall > 1:
-        raise ValueError(f"the recall is a share, such as 0.9, not {wish.recall}")
-    return bool(given) and wish.threshold is None
+    if given.get("recall", 0) > 1:
+        raise ValueError(f"the recall is a share, such as 0.9, not {settings.recall}")
 
 
-def chosen_threshold(tally: Tally, wish: ThresholdSettings, notes: Notes) -> float:
-    if wish.recall is None:
-        threshold = _for_costs(tally, wish.miss_cost or 1, wish.false_alarm_cost or 1)
+def chosen_threshold(tally: Tally, settings: ThresholdSettings, notes: Notes) -> float:
+    if settings.recall is None:
+        threshold = _for_costs(tally, settings.miss_cost or 1, settings.false_alarm_cost or 1)
     else:
-        threshold = _for_recall(tally, wish.recall)
+        threshold = _for_recall(tally, settings.recall, notes)
     place = tally.thresholds.index(threshold)
     notes.say(
         f"Chose the threshold {threshold:g} from the out-of-fold answers for"
@@ -44,10 +52,21 @@ def chosen_threshold(tally: Tally, wish: ThresholdSettings, notes: Notes) -> flo
     return threshold
 
 
-def _for_recall(tally: Tally, recall: float) -> float:
+def _for_recall(tally: Tally, recall: float, notes: Notes) -> float:
     """The highest that finds enough. A new positive row ranks anywhere among n + 1 with the old."""
-    needed = min(tally.positives, math.ceil(recall * (tally.positives + 1) - 1e-9))
-    return max(t for t, found in zip(tally.thresholds, tally.found, strict=True) if found >= needed)
+    thresholds, found = np.array(tally.thresholds), np.array(tally.found)
+    needed = math.ceil(recall * (tally.positives + 1) - 1e-9)
+    is_enough = found >= min(needed, tally.positives)
+    if needed > tally.positives:
+        notes.warn(
+            f"The out-of-fold answers have {counted(tally.positives, 'positive row')}, too few to"
+            f" prove a recall of {recall:g}. So the threshold also relies on the model's"
+            " probabilities. More rows, or an --effort above low, would give more."
+        )
+        in_each_step = -np.diff(tally.flagged, append=0)
+        expected = np.cumsum((thresholds * in_each_step)[::-1])[::-1]  # positives from there up
+        is_enough &= expected >= recall * expected[0]
+    return float(thresholds[is_enough].max())
 
 
 def _for_costs(tally: Tally, miss: float, false_alarm: float) -> float:
@@ -61,9 +80,8 @@ def _for_costs(tally: Tally, miss: float, false_alarm: float) -> float:
     alarms = np.array(tally.flagged) - np.array(tally.found)
     costs = (1 - theory) * misses + theory * alarms
     best = costs.argmin()
-    # Only the rows between two thresholds make their costs differ.
-    variances = (1 - theory) ** 2 * abs(misses - misses[best]) + theory**2 * abs(
-        alarms - alarms[best]
-    )
+    # Only the rows between two thresholds make their costs differ. Where none was seen, one may be.
+    variances = (1 - theory) ** 2 * (1 + abs(misses - misses[best]))
+    variances += theory**2 * (1 + abs(alarms - alarms[best]))
     good = np.array(tally.thresholds)[costs - costs[best] <= np.sqrt(variances)]
     return float(good[np.abs(good - theory).argmin()])

@@ -106,7 +106,10 @@ class Encoding:
         names = []
         for scale in self.scales:
             name = self.name if scale.part == "value" else f"{self.name}, {scale.part}"
-            edges = [f"{scale.centre + scale.spread * edge:.4g}" for edge in scale.edges]
+            values = scale.centre + scale.spread * np.array(scale.edges)
+            edges = [f"{value:.6g}" for value in values.round(9)]
+            if self.kind == "date" and scale.part == "value":
+                edges = values.round().astype("datetime64[D]").astype(str).tolist()
             names += [name, *(f"{name}, ramp from {a} to {b}" for a, b in pairwise(edges))]
             if scale.unsquashed:
                 names.append(f"{name}, unsquashed")

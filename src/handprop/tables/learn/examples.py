@@ -12,7 +12,7 @@ from handprop.tables.decide.splitting import (
     validation_rows,
 )
 from handprop.tables.encode.encoding import OTHER
-from handprop.tables.encode.schema import Encoded
+from handprop.tables.encode.schema import Encoded, Schema
 from handprop.tables.encode.series_scales import NEW_SERIES, SPREAD
 from handprop.tables.learn.problem import Problem
 
@@ -37,6 +37,15 @@ def examples_of(problem: Problem) -> Examples:
         weights, spreads = weights.copy(), problem.rows.matrix[:, SPREAD]
         weights[: len(spreads)] *= spreads / spreads.mean()
     return Examples(rows.matrix, schema.for_network(rows), weights.astype(np.float32), held)
+
+
+def with_new_series(schema: Schema, rows: Encoded) -> Encoded:
+    """A forecast's rows, and then every fifth again as if its series were new."""
+    copies = rows.matrix[::5].copy()
+    copies[:, schema.id_entries] = OTHER
+    if schema.series and schema.series.columns:
+        copies[:, -len(NEW_SERIES) :] = NEW_SERIES
+    return Encoded(np.concatenate([rows.matrix, copies]), np.append(rows.truth, rows.truth[::5]))
 
 
 def _with_hidden_ids(problem: Problem) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,8 @@ from handprop.tables.act.centres import SAMPLE_ROWS, Centres
 from handprop.tables.act.ranges import Answered, Ranges
 from handprop.tables.decide.dataset import Dataset
 from handprop.tables.decide.splitting import CENTRE_ROWS, random_stream
+from handprop.tables.encode.schema import Encoded
+from handprop.tables.learn.examples import with_new_series
 from handprop.tables.learn.learning import Learnt
 from handprop.tables.learn.problem import encode_rows
 from handprop.tables.model import TableModel
@@ -20,7 +22,13 @@ class Trial(NamedTuple):
     """Forecasts for the latest training rows, by a model that had learnt only the earlier ones."""
 
     rows: np.ndarray
-    outputs: np.ndarray
+    outputs: np.ndarray  # for `trial_rows`
+
+
+def trial_rows(model: TableModel, data: Dataset, rows: np.ndarray) -> Encoded:
+    """A series that the model has never seen needs a range too."""
+    later = encode_rows(model, data, rows)
+    return with_new_series(model, later) if data.timeline and data.timeline.keys else later
 
 
 def finished(learnt: Learnt, data: Dataset, trial: Trial | None) -> TableModel:
@@ -38,7 +46,7 @@ def finished(learnt: Learnt, data: Dataset, trial: Trial | None) -> TableModel:
         return replace(model, ranges=learnt.answered and Ranges.of(model, learnt.answered))
     if trial is None or data.timeline is None:  # out-of-fold errors would flatter a forecast
         return model
-    later = encode_rows(model, data, trial.rows)
+    later = trial_rows(model, data, trial.rows)
     answered = Answered(later.matrix, trial.outputs, later.truth)
     return replace(
         model, ranges=Ranges.of_forecast(model, answered, data.timeline.time, training.matrix)

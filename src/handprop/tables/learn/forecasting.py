@@ -8,8 +8,8 @@ import numpy as np
 
 from handprop.tables.decide.dataset import Dataset
 from handprop.tables.decide.splitting import TRIAL_ROWS, Clusters, held_out, ids_of, random_stream
-from handprop.tables.learn.finishing import Trial
-from handprop.tables.learn.problem import Approach, Problem, encode_rows, prepare
+from handprop.tables.learn.finishing import Trial, trial_rows
+from handprop.tables.learn.problem import Approach, Problem, prepare
 from handprop.tables.learn.trainer import Trainer
 from handprop.tables.notes import Notes
 from handprop.tables.score.scores import score
@@ -80,12 +80,14 @@ def best_approach(
         except ValueError:  # the earlier rows alone have one class, or nothing to learn from
             return candidates[0], None
         model = trainer.learn(problem).model
-        later = encode_rows(model, data, rows[is_later])
+        later = trial_rows(model, data, rows[is_later])
         outputs[approach] = model.outputs(later.matrix)
         spreads[approach] = math.hypot(*model.series.spreads) if model.series else 1.0
 
     def error(answers: np.ndarray) -> float:
-        return score(model.target, answers.__getitem__, later.truth)[model.target.error_name] or 0
+        known = slice(is_later.sum())
+        scores = score(model.target, answers[known].__getitem__, later.truth[known])
+        return scores[model.target.error_name] or 0
 
     best = _chosen(outputs, spreads, error)
     return best, Trial(rows[is_later], _outputs_of(best, outputs))

@@ -18,7 +18,9 @@ from handprop.tables.tasks.objectives import on_labels
 from handprop.tables.tasks.tally import Tally
 
 MOST_CLASSES = 10_000
-NEEDS_TWO_CLASSES = "a threshold or a positive class needs a target with two classes"
+NEEDS_TWO_CLASSES = (
+    "a threshold, a recall, costs or a positive class need a target with two classes"
+)
 SCORED_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 Measure = Callable[[np.ndarray], dict[str, float]]

@@ -76,7 +76,8 @@ def ranges_section(subject: Subject, scores: Scores, acting: Acting) -> dict[str
         is_high = judged.outputs >= np.quantile(judged.outputs, 0.75)
         text = (
             f"The {USUAL_COVERAGE:.0%} ranges hold {is_covered.mean():.1%} of the test rows'"
-            f" true values, and {is_covered[is_high].mean():.1%} in the quarter with the highest answers."
+            f" true values, and {is_covered[is_high].mean():.1%} in the quarter with the highest"
+            " answers."
         )
     return {
         "text": text,

@@ -20,6 +20,7 @@ demos: $(VENV)/.run
 	$(BIN)/handprop demo binary
 	$(BIN)/handprop demo three-class
 	$(BIN)/handprop demo three-class --as-published
+	$(BIN)/handprop demo fit
 
 install: $(VENV)/.run
 

@@ -32,6 +32,7 @@ from .research.vital_signs import gradient_sizes
 from .saving import load, save
 from .storage.checkpoints import checkpoint
 from .training.fit import fit, fit_ensemble
+from .training.levenberg_marquardt import levenberg_marquardt
 from .training.members import stack, unstack
 from .training.optimizers import adam, adamw, sgd
 from .training.prediction import evaluate, predict
@@ -99,6 +100,7 @@ __all__ = [
     "input_jacobian",
     "kfac",
     "layer_norm",
+    "levenberg_marquardt",
     "load",
     "loss_and_grad",
     "ntk",

@@ -62,3 +62,9 @@ def test_the_true_gradient_reaches_a_median_of_98_percent(data_folder):
         trained = hp.fit(net, *train, key=jax.random.key(seed), **settings).network
         accuracies.append(hp.evaluate(trained, *test, loss="squared_error").accuracy)
     assert np.median(accuracies) >= 0.98
+
+
+def test_levenberg_marquardt_ends_below_adam(handprop):
+    result = handprop("demo", "fit")
+    errors = [float(line.split()[-1]) for line in result.out.splitlines()[4:10]]
+    assert (result.status, errors[-1] < errors[2] / 2 < errors[0]) == (0, True)

@@ -144,7 +144,7 @@ def build_parser() -> argparse.ArgumentParser:
         _add_section(each, CellSettings)
 
     demo = command("demo", "run a classic demonstration")
-    demo.add_argument("name", choices=["binary", "three-class"])
+    demo.add_argument("name", choices=["binary", "three-class", "fit"])
     demo.add_argument("--as-published", action="store_true", help="three-class: the article's rule")
     demo.add_argument("--seed", type=int, default=0)
     for each in (explain, demo):

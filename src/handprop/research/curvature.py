@@ -31,7 +31,7 @@ class KroneckerFactors(NamedTuple):
     deltas: Array  # [out, out]: the mean of Σ δ δᵀ
 
 
-def _send(
+def send(
     net: Network, trace: Trace, vectors: Array, is_delta: bool, rule: SendDown | None
 ) -> Signals:
     """Send [batch, k, out] vectors back, from the last z or from the output."""
@@ -49,7 +49,7 @@ def _send_units(
     """Send each output's unit vector, which gives one row of a Jacobian."""
     trace, outputs = batch_forward(net, xs), net.sizes[-1]
     units = jnp.broadcast_to(jnp.eye(outputs, dtype=net.dtype), (len(xs), outputs, outputs))
-    return trace, _send(net, trace, units, is_delta, rule)
+    return trace, send(net, trace, units, is_delta, rule)
 
 
 def _expect_room_for_deltas(net: Network, rows: int) -> None:
@@ -103,8 +103,8 @@ def gauss_newton_diagonal(
 
 @partial(jax.jit, static_argnames="loss")
 def _diagonal(net: Network, xs: Array, ys: Array, loss: Loss, rule: SendDown | None) -> Network:
-    trace, deltas = _send_hessian_factor(net, xs, ys, loss, None, rule)
-    return mean_squares(net, trace, deltas, len(xs))
+    trace = batch_forward(net, xs)
+    return mean_squares(net, trace, curvature_deltas(net, trace, ys, loss, None, rule), len(xs))
 
 
 def kfac(
@@ -130,7 +130,8 @@ def kfac(
 def _kfac(
     net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
 ) -> tuple[KroneckerFactors, ...]:
-    trace, deltas = _send_hessian_factor(net, xs, ys, loss, key, rule)
+    trace = batch_forward(net, xs)
+    deltas = curvature_deltas(net, trace, ys, loss, key, rule)
     net, trace, deltas = widened((net, trace, deltas))
     nothing = jnp.zeros((0, 0), net.dtype)
     factors = [KroneckerFactors(nothing, nothing) for _ in net.layers]
@@ -147,10 +148,13 @@ def _checked(
     return inputs, targets, loss
 
 
-def _send_hessian_factor(
-    net: Network, xs: Array, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
-) -> tuple[Trace, tuple[Array, ...]]:
-    """With H = Sᵀ S, Jᵀ H J is the sum of the squared gradients that the rows of S give."""
+def curvature_deltas(
+    net: Network, trace: Trace, ys: Array, loss: Loss, key: Array | None, rule: SendDown | None
+) -> tuple[Array, ...]:
+    """[batch, k, units] for each layer: the deltas of the rows of S, where H = Sᵀ S.
+
+    Jᵀ H J is the sum of the outer squares of the gradients that they give.
+    """
     from_z = loss.after(net.layers[-1].activation)
     factor = (from_z or loss).hessian_factor
     if factor is None:
@@ -158,11 +162,10 @@ def _send_hessian_factor(
             "curvature needs the loss's Hessian H: give Loss(..., hessian_factor=f), where"
             " f(output, y) is a [k, out] matrix S with H = S.T @ S"
         )
-    trace = batch_forward(net, xs)
     vectors = jax.vmap(factor)(trace.output, ys)
     if vectors.ndim != 3:
         raise ValueError(f"hessian_factor must give a [k, out] matrix, not {vectors.shape[1:]}")
     if key is not None:
         signs = jax.random.rademacher(key, vectors.shape[:2], vectors.dtype)
         vectors = jnp.sum(signs[:, :, None] * vectors, axis=1, keepdims=True)
-    return trace, _send(net, trace, vectors, from_z is not None, rule).deltas
+    return send(net, trace, vectors, from_z is not None, rule).deltas

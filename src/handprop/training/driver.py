@@ -93,10 +93,18 @@ def _checked_networks(given: Any, xs: Any, is_ensemble: bool) -> tuple[Network, 
 
 def _with_defaults(options: Options, xs: Any, stream: Stream | None) -> Options:
     if options.batch_size is None:
-        options = replace(options, batch_size=max(1, len(xs)) if stream else 32)
+        options = replace(options, batch_size=max(1, len(xs)) if stream else _usual_batch(options))
     if stream and options.weights is not None:
         raise ValueError("weights need xs and ys as arrays, not an iterable of batches")
     return replace(options, shuffle=False) if stream else options
+
+
+def _usual_batch(options: Options) -> int:
+    """An optimizer may have its own."""
+    given = options.optimizer
+    return getattr(
+        given[0] if isinstance(given, list) and given else given, "default_batch_size", 32
+    )
 
 
 def _one_run(

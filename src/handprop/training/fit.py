@@ -52,9 +52,11 @@ def fit(
         xs, ys: the rows. Or, with no `ys`, an iterable of (xs, ys) batches or a function that
             returns one for each epoch. Those are taken in the order they come.
         loss: the name of a built-in loss, or a `Loss`. With a `Loss`, `ys` may be a pytree.
-        optimizer: `sgd`, `adam`, one of optax's, or any object with `init` and `update`.
+        optimizer: `sgd`, `adam`, `levenberg_marquardt`, one of optax's, or any object with `init`
+            and `update`.
         epochs: how many times to go through the rows.
-        batch_size: 32 by default, or for an iterable the size of its first batch.
+        batch_size: by default the optimizer's `default_batch_size`, or else 32. For an iterable,
+            the size of its first batch.
         key: the randomness for shuffling and dropout. Without either, no key is needed.
         weights: how much each row counts, relative to the rest. Rows of weight 0 are skipped.
         dropout: the share of each hidden layer's units to drop, anew for every row.
@@ -88,7 +90,7 @@ def fit_ensemble(
     loss: str | Loss,
     optimizer: Optimizer | list[Optimizer],
     epochs: int,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     key: Array | None = None,
     shuffle: bool = True,
     weights: ArrayLike | None = None,

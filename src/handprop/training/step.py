@@ -108,6 +108,8 @@ def step(
         "per_example": lambda: PerExample(
             net, undivided(losses), trace, undivided(deltas), batch.size * batch.share
         ),
+        "loss": lambda: loss,
+        "targets": lambda: batch.ys,
         "row_weights": lambda: batch.weights,
         "batch_size": lambda: batch.size,
         "key": lambda: step_key(state.seed, state.step, OPTIMIZER),

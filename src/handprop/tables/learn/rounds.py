@@ -16,7 +16,7 @@ from handprop.tables.learn.checkpoint import Checkpoints
 from handprop.tables.learn.examples import Examples
 from handprop.tables.learn.problem import Problem
 from handprop.tables.learn.starts import candidate_key, start, training_width, without_idle_inputs
-from handprop.tables.model import expand
+from handprop.tables.outputs import expand
 from handprop.tables.tasks.objectives import squared_or_poisson
 from handprop.training.fit import fit_ensemble
 from handprop.training.members import select

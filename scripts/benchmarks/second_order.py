@@ -1,0 +1,169 @@
+"""Time to a test error on smooth functions: Levenberg-Marquardt at its defaults, against optax.
+
+Adam and Muon each get three rates with a warm-up and a cosine schedule, and L-BFGS has its line
+search. Each of the seven runs is planned to last three seconds. The best one sets the error to
+reach, and the time to beat. SciPy's `least_squares` runs on the small problems, with the exact
+Jacobian in float64, until it reaches that error or has had ten seconds.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import baseline
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+from scipy.optimize import least_squares
+from smooth_functions import PROBLEMS, Problem
+from timing import print_head, print_row, shape_name
+
+import handprop as hp
+
+SECONDS, PATIENCE, BATCH, KEY = 3.0, 10.0, 100, jax.random.key(0)
+RATES = {"Adam": (3e-3, 1e-2, 3e-2), "Muon": (3e-3, 1e-2, 3e-2)}
+MOST_FOR_SCIPY = 600  # parameters
+loss = baseline.loss_function("tanh", "identity", "squared_error")
+
+
+class Run(NamedTuple):
+    loss: float  # on the test rows
+    seconds: float
+    compiling: float
+    name: str
+
+
+def timed(job: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return jax.block_until_ready(job()), time.perf_counter() - start
+
+
+def first_order(name: str, params: Any, xs: Any, ys: Any, rate: Any, epochs: Any) -> Any:
+    steps = epochs * (len(xs) // BATCH)
+
+    def schedule(step: jax.Array) -> jax.Array:
+        return rate * jnp.minimum(1, 50 * step / steps) * (1 + jnp.cos(jnp.pi * step / steps)) / 2
+
+    optimizer = optax.adam(schedule) if name == "Adam" else optax.contrib.muon(schedule)
+    # Sixteen shuffles take turns, since a new one for each epoch would cost more than the epoch.
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(xs)), (16, 1)), axis=1)
+    batches = jnp.asarray(orders.reshape(-1, BATCH))
+
+    def step(i: jax.Array, carry: Any) -> Any:
+        (params, state), rows = carry, batches[i % len(batches)]
+        updates, state = optimizer.update(jax.grad(loss)(params, xs[rows], ys[rows]), state, params)
+        return optax.apply_updates(params, updates), state
+
+    return jax.lax.fori_loop(0, steps, step, (params, optimizer.init(params)))[0]
+
+
+def lbfgs(params: Any, xs: Any, ys: Any, _: Any, epochs: Any) -> Any:
+    optimizer, value_fn = optax.lbfgs(), lambda params: loss(params, xs, ys)
+
+    def step(_: jax.Array, carry: Any) -> Any:
+        params, state = carry
+        value, grad = optax.value_and_grad_from_state(value_fn)(params, state=state)
+        extras = {"value": value, "grad": grad, "value_fn": value_fn}
+        updates, state = optimizer.update(grad, state, params, **extras)
+        return optax.apply_updates(params, updates), state
+
+    return jax.lax.fori_loop(0, epochs, step, (params, optimizer.init(params)))[0]
+
+
+def best_peer(net: hp.Network, xs: Any, ys: Any, test: Any) -> Run:
+    runs = []
+    for name, rates in (RATES | {"L-BFGS": (0.0,)}).items():
+        function = jax.jit(lbfgs if name == "L-BFGS" else partial(first_order, name))
+        train = partial(function, baseline.params_of(net), xs, ys)
+        _, compiling = timed(partial(train, rates[0], 1))
+        epochs = round(SECONDS * 50 / timed(partial(train, rates[0], 50))[1])
+        for rate in rates:
+            params, seconds = timed(partial(train, rate, epochs))
+            runs.append(
+                Run(float(np.nan_to_num(loss(params, *test), nan=1)), seconds, compiling, name)
+            )
+    return min(runs)
+
+
+def ours(net: hp.Network, xs: Any, ys: Any, test: Any, goal: float) -> Run:
+    """The first run finds how many epochs it takes, and the second is timed."""
+    settings = {"loss": "squared_error", "optimizer": hp.levenberg_marquardt(), "key": KEY}
+    fit = partial(hp.fit, net, xs, ys, validation=test, **settings)
+    _, first = timed(lambda: fit(epochs=1).network)
+    compiling, end = first - timed(lambda: fit(epochs=1).network)[1], time.time() + PATIENCE
+
+    def is_done(result: hp.FitResult) -> bool:
+        return result.history["validation_loss"].min() <= goal or time.time() > end
+
+    losses = fit(epochs=10**6, callback=is_done).history["validation_loss"]
+    if losses.min() > goal:
+        return Run(losses.min(), np.inf, compiling, "")
+    epochs = 1 + int(np.argmax(losses <= goal))
+    return Run(losses[epochs - 1], timed(lambda: fit(epochs=epochs).network)[1], compiling, "")
+
+
+def scipy_seconds(net: hp.Network, xs: Any, ys: Any, test: Any, goal: float) -> float:
+    with jax.enable_x64(True):
+        start, unravel = ravel_pytree(jax.tree.map(np.float64, baseline.params_of(net)))
+
+        def residual(flat: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+            *hidden, last = unravel(flat)
+            for weight, bias in hidden:
+                x = jnp.tanh(weight @ x + bias)
+            return last[0] @ x + last[1] - y
+
+        residuals = jax.jit(lambda flat: jax.vmap(residual, (None, 0, 0))(flat, xs, ys).ravel())
+        rows = jax.vmap(jax.jacrev(residual), (None, 0, 0))
+        jacobian = jax.jit(lambda flat: rows(flat, xs, ys).reshape(-1, len(flat)))
+        test_loss, reached = jax.jit(lambda flat: loss(unravel(flat), *test)), [np.inf]
+        jax.block_until_ready(
+            [each(np.asarray(start)) for each in (residuals, jacobian, test_loss)]
+        )
+        begin = time.perf_counter()
+
+        def watched(flat: np.ndarray) -> np.ndarray:
+            if test_loss(flat) <= goal:
+                reached.append(time.perf_counter() - begin)
+            if len(reached) > 1 or time.perf_counter() - begin > PATIENCE:
+                raise TimeoutError
+            return np.array(jacobian(flat))
+
+        with contextlib.suppress(TimeoutError):
+            least_squares(
+                lambda flat: np.array(residuals(flat)),
+                np.array(start),
+                watched,
+                method="lm",
+                x_scale=1.0,
+            )
+    return reached[-1]
+
+
+def compare(problem: Problem) -> tuple[float, float]:
+    xs, ys, *test = problem.data()
+    net = hp.init(KEY, [problem.inputs, *problem.layers, ys.shape[1]], "tanh")
+    peer = best_peer(net, xs, ys, test)
+    mine = ours(net, xs, ys, test, peer.loss)
+    scipy = "-"
+    if net.parameter_count <= MOST_FOR_SCIPY:
+        scipy = f"{scipy_seconds(net, xs, ys, test, peer.loss):.1f}"
+    ratios = (
+        mine.seconds / peer.seconds,
+        (mine.seconds + mine.compiling) / (peer.seconds + peer.compiling),
+    )
+    name = f"{problem.function.__name__}, {problem.rows:,} rows, {shape_name(net.sizes)}"
+    errors = (f"{np.sqrt(2 * run.loss / ys.shape[1]):.1e}" for run in (peer, mine))
+    times = f"{peer.name}, {peer.seconds:.1f}", f"{mine.seconds:.2f}"
+    print_row(name, *errors, *times, *(f"{ratio:.2f}" for ratio in ratios), scipy)
+    return ratios
+
+
+if __name__ == "__main__":
+    names = "Peer's RMSE", "handprop's", "Peer, s", "handprop, s", "Ratio", "With compilation"
+    print_head("Problem", *names, "SciPy, s")
+    means = np.exp(np.log([compare(problem) for problem in PROBLEMS]).mean(axis=0))
+    print_row("Geometric mean", "", "", "", "", *(f"{mean:.2f}" for mean in means), "")

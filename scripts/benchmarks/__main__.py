@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 USUAL = ["mini_batch", "cliffs", "one_sample", "prediction", "functions", "command"]
 USUAL += ["per_example", "residual", "ensembles"]
 SLOW = ["large_files", "report_cost", "tables", "default_model", "forecasts"]
-SLOW += ["ranges", "reasons", "serving"]
+SLOW += ["ranges", "reasons", "serving", "second_order"]
 ON_GPU = [
     "tests",
     "mini_batch",

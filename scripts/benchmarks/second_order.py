@@ -1,7 +1,7 @@
 """Time to a test error on smooth functions: Levenberg-Marquardt at its defaults, against optax.
 
 Adam and Muon each get three rates with a warm-up and a cosine schedule, and L-BFGS has its line
-search. Each of the seven runs is planned to last three seconds. The best one sets the error to
+search. Each of the seven runs lasts about three seconds. The best one sets the error to
 reach, and the time to beat. SciPy's `least_squares` runs on the small problems, with the exact
 Jacobian in float64, until it reaches that error or has had ten seconds.
 """
@@ -25,7 +25,7 @@ from timing import print_head, print_row, shape_name
 import handprop as hp
 
 SECONDS, PATIENCE, BATCH, KEY = 3.0, 10.0, 100, jax.random.key(0)
-RATES = {"Adam": (3e-3, 1e-2, 3e-2), "Muon": (3e-3, 1e-2, 3e-2)}
+RATES = 3e-3, 1e-2, 3e-2
 MOST_FOR_SCIPY = 600  # parameters
 loss = baseline.loss_function("tanh", "identity", "squared_error")
 
@@ -61,7 +61,8 @@ def first_order(name: str, params: Any, xs: Any, ys: Any, rate: Any, epochs: Any
     return jax.lax.fori_loop(0, steps, step, (params, optimizer.init(params)))[0]
 
 
-def lbfgs(params: Any, xs: Any, ys: Any, _: Any, epochs: Any) -> Any:
+def lbfgs(params: Any, xs: Any, ys: Any, test: Any) -> Run:
+    """It needs no schedule, and can stall. So its time is when it came within 2% of its best."""
     optimizer, value_fn = optax.lbfgs(), lambda params: loss(params, xs, ys)
 
     def step(_: jax.Array, carry: Any) -> Any:
@@ -71,21 +72,29 @@ def lbfgs(params: Any, xs: Any, ys: Any, _: Any, epochs: Any) -> Any:
         updates, state = optimizer.update(grad, state, params, **extras)
         return optax.apply_updates(params, updates), state
 
-    return jax.lax.fori_loop(0, epochs, step, (params, optimizer.init(params)))[0]
+    @jax.jit
+    def fifty_steps(carry: Any) -> Any:
+        carry = jax.lax.fori_loop(0, 50, step, carry)
+        return carry, loss(carry[0], *test)
+
+    carry, runs = jax.tree.map(np.asarray, (params, optimizer.init(params))), []
+    (_, compiling), start = timed(partial(fifty_steps, carry)), time.perf_counter()
+    while time.perf_counter() - start < SECONDS:
+        carry, value = fifty_steps(carry)
+        runs.append(Run(float(value), time.perf_counter() - start, compiling, "L-BFGS"))
+    return next(run for run in runs if run.loss <= 1.02**2 * min(runs).loss)
 
 
 def best_peer(net: hp.Network, xs: Any, ys: Any, test: Any) -> Run:
-    runs = []
-    for name, rates in (RATES | {"L-BFGS": (0.0,)}).items():
-        function = jax.jit(lbfgs if name == "L-BFGS" else partial(first_order, name))
-        train = partial(function, baseline.params_of(net), xs, ys)
-        _, compiling = timed(partial(train, rates[0], 1))
-        epochs = round(SECONDS * 50 / timed(partial(train, rates[0], 50))[1])
-        for rate in rates:
+    runs = [lbfgs(baseline.params_of(net), xs, ys, test)]
+    for name in ("Adam", "Muon"):
+        train = partial(jax.jit(partial(first_order, name)), baseline.params_of(net), xs, ys)
+        _, compiling = timed(partial(train, RATES[0], 1))
+        epochs = round(SECONDS * 50 / timed(partial(train, RATES[0], 50))[1])
+        for rate in RATES:
             params, seconds = timed(partial(train, rate, epochs))
-            runs.append(
-                Run(float(np.nan_to_num(loss(params, *test), nan=1)), seconds, compiling, name)
-            )
+            found = float(np.nan_to_num(loss(params, *test), nan=1))
+            runs.append(Run(found, seconds, compiling, name))
     return min(runs)
 
 

@@ -82,7 +82,7 @@ class Problem(NamedTuple):
         return xs[: self.rows], ys[: self.rows], xs[self.rows :], ys[self.rows :]
 
 
-# The defaults were chosen on the first four.
+# The defaults were chosen on all of these but franke and branin.
 PROBLEMS = [
     Problem(friedman, 5, 2000, [20, 20]),
     Problem(peaks, 2, 2000, [20, 20]),

@@ -23,8 +23,8 @@ from handprop.training.randomness import shuffled
 MOST_PARAMETERS = 10_000  # the matrix then takes 400 MB, and its factor as much again
 BLOCK_ROWS = 2048  # of the Jacobian, that are held at once
 # G only steers, so a sample of the rows will do. The gradient and the loss always use them all.
-ROWS_PER_PARAMETER, FEWEST_ROWS = 4, 2048
-TRIES = 3  # the step, and two corrections
+ROWS_PER_PARAMETER, FEWEST_ROWS = 2, 2048
+TRIES = 4  # the step, and three corrections
 AFTER_SUCCESS, AFTER_FAILURE = 0.6, 3.0  # what the damping is multiplied by
 LEAST_DAMPING, MOST_DAMPING = 1e-14, 1e6
 

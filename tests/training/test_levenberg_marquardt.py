@@ -98,6 +98,36 @@ def test_an_ensemble_stops_early_and_each_member_is_as_if_alone(x64):
     assert_close(hp.unstack(together.network)[1], alone.network, 1e-8)
 
 
+def test_a_few_heavy_rows_among_many_do_not_stall_it():
+    (xs, ys), weights = waves(20_000), np.ones(20_000)
+    weights[:10] = 1e4
+    assert (
+        error(fit(hp.init(KEY, [2, 12, 2], "tanh"), xs, ys, 100, weights=weights).network, xs, ys)
+        < 0.01
+    )
+
+
+def test_a_negative_weight_in_a_step_does_not_stop_it():
+    (xs, ys), weights, optimizer = waves(), np.ones(200), hp.levenberg_marquardt()
+    weights[0], state = -0.01, hp.init_state(hp.init(KEY, [2, 12, 2], "tanh"), optimizer)
+    step = jax.jit(
+        lambda s: hp.train_step(s, xs, ys, loss=LOSS, optimizer=optimizer, weights=weights)[0]
+    )
+    for _ in range(40):
+        state = step(state)
+    assert error(state.network, xs, ys) < 0.02
+
+
+def test_an_ensemble_runs_on_a_mesh():
+    mesh, (xs, ys) = jax.sharding.Mesh(np.array(jax.devices()), ("members",)), waves()
+    nets = [hp.init(key, [2, 12, 12, 2], "tanh") for key in jax.random.split(KEY, 4)]
+    optimizer = hp.levenberg_marquardt()
+    result = hp.fit_ensemble(
+        nets, xs, ys, loss=LOSS, optimizer=optimizer, epochs=40, key=KEY, mesh=mesh
+    )
+    assert max(error(net, xs, ys) for net in hp.unstack(result.network)) < 0.02
+
+
 def test_it_takes_a_cross_entropy_too():
     xs, ys = waves()
     net, labels = hp.init(KEY, [2, 8, 3], "tanh", "softmax"), np.digitize(ys[:, 0], [-0.2, 0.2])
@@ -109,3 +139,4 @@ def test_a_network_that_is_too_large_is_refused_before_its_loop_compiles(compila
     with pytest.raises(ValueError, match=r"up to 10,000\. This network has 11,002"):
         fit(hp.init(KEY, [2, 2200, 2]), *waves(), 1)
     assert not any("run_epochs" in name for name in compilations())
+    assert fit(hp.freeze(hp.init(KEY, [2, 100, 100, 2]), [0, 1]), *waves(), 1).epochs == 1

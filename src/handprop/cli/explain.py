@@ -53,10 +53,8 @@ def _of_row(options: Namespace) -> Explanation:
             title = f"Row {options.row:,} of the data"
             if table.places.numbers[row] != options.row:
                 title += f", at {table.places.name(row)} of the file"
-            rate, one = (
-                0.01 if options.rate is None else options.rate,
-                table.part(slice(row, row + 1)),
-            )
+            rate = 0.01 if options.rate is None else options.rate
+            one = table.part(slice(row, row + 1))
             return explain_table_row(model, one, model.conventions(settings), title, rate)
         seen += table.rows
     raise ValueError(f"--row counts the file's rows of data from 1 to {seen:,}, not {options.row}")

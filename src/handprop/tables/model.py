@@ -201,10 +201,8 @@ class TableModel(Schema):
         outputs = self.outputs(matrix)
         wanted = self.explained_classes(outputs, for_class)
         effects, bases = self.effects(matrix, outputs, wanted)
-        shape, is_used = (
-            (len(matrix), len(self.encodings)),
-            [e.kind != "ignore" for e in self.encodings],
-        )
+        shape = len(matrix), len(self.encodings)
+        is_used = [encoding.kind != "ignore" for encoding in self.encodings]
         values, own = np.zeros(shape), np.full(shape, "", object)
         values[:, is_used], own[:, is_used] = effects, self.own_values(table, conventions)
         explained = np.full(len(matrix), self.target.name)

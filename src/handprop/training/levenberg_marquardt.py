@@ -3,12 +3,13 @@
 The Jacobian comes from the backward pass, since each of its rows is a gradient δ xᵀ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import sequential_vmap
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_solve
 
@@ -18,15 +19,19 @@ from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.checks import as_setting
 from handprop.research.curvature import curvature_deltas, send
-from handprop.training.randomness import shuffled
+from handprop.research.per_example import learning_layers
 
-MOST_PARAMETERS = 10_000  # the matrix then takes 400 MB, and its factor as much again
+MOST_PARAMETERS = 10_000  # a step then takes seconds, and nearly 2 GB
 BLOCK_ROWS = 2048  # of the Jacobian, that are held at once
 # G only steers, so a sample of the rows will do. The gradient and the loss always use them all.
 ROWS_PER_PARAMETER, FEWEST_ROWS = 2, 2048
 TRIES = 4  # the step, and three corrections
 AFTER_SUCCESS, AFTER_FAILURE = 0.6, 3.0  # what the damping is multiplied by
 LEAST_DAMPING, MOST_DAMPING = 1e-14, 1e6
+
+# One member of an ensemble at a time: a batch of these deadlocks on a mesh of CPU devices.
+_factor = sequential_vmap(jnp.linalg.cholesky)
+_solve = sequential_vmap(lambda factor, vector: cho_solve((factor, True), vector))
 
 
 class LevenbergMarquardtState(NamedTuple):
@@ -53,11 +58,11 @@ class LevenbergMarquardt:
     default_batch_size: ClassVar[int] = 2**31 - 1  # all the rows
 
     def init(self, net: Network) -> LevenbergMarquardtState:
-        if net.parameter_count > MOST_PARAMETERS:
+        if (parameters := _learning_count(net)) > MOST_PARAMETERS:
             raise ValueError(
                 "Levenberg-Marquardt solves for all parameters at once, and takes up to"
-                f" {MOST_PARAMETERS:,}. This network has {net.parameter_count:,}: use a smaller"
-                " one, or hp.adam"
+                f" {MOST_PARAMETERS:,}. This network has {parameters:,} that learn: use a"
+                " smaller one, or hp.adam"
             )
         if net.dtype.itemsize < 4:
             raise ValueError(f"Levenberg-Marquardt needs float32 or float64, not {net.dtype}")
@@ -78,16 +83,17 @@ class LevenbergMarquardt:
         batch_size: Any,
     ) -> tuple[Network, LevenbergMarquardtState]:
         rows = _Rows(trace, targets, (row_weights / batch_size).astype(net.dtype))
-        (theta, unravel), gradient = ravel_pytree(net), ravel_pytree(grads)[0]
-        matrix = _gauss_newton_matrix(net, _sample(rows, net, state.step), loss)  # G = Jᵀ H J
-        # In units of G's mean diagonal, so that the data's scale does not matter.
-        damping = state.damping * jnp.trace(matrix) / len(theta)  # λ
-        factor = jnp.linalg.cholesky(matrix + damping * jnp.eye(len(theta), dtype=net.dtype))
+        theta, gradient = _flat(net), _flat(grads)
+        matrix = _gauss_newton_matrix(
+            net, _sample(rows, len(theta), state.step), loss
+        )  # G = Jᵀ H J
+        damping = state.damping * jnp.trace(matrix) / len(theta)  # λ, from units of G's diagonal
+        factor = _factor(matrix + damping * jnp.eye(len(theta), dtype=net.dtype))
 
         def improve(last: tuple[Array, Array], _: None) -> Any:
             step, gradient = last
-            step -= cho_solve((factor, True), gradient + damping * step)  # (G + λ) Δ = −(g + λ s)
-            found, gradient = _loss_and_slope(unravel(theta + step), net, rows, loss)
+            step -= _solve(factor, gradient + damping * step)  # (G + λ) Δ = −(g + λ s)
+            found, gradient = _loss_and_slope(_with_flat(net, theta + step), net, rows, loss)
             return (step, gradient), (step, found)
 
         # The first try is the usual step. The others correct it for the bend in the network's
@@ -99,7 +105,22 @@ class LevenbergMarquardt:
         has_fallen = values[best] < value
         damping = state.damping * jnp.where(has_fallen, AFTER_SUCCESS, AFTER_FAILURE)
         state = LevenbergMarquardtState(state.step + 1, damping.clip(LEAST_DAMPING, MOST_DAMPING))
-        return unravel(jnp.where(has_fallen, steps[best], no_step)), state
+        no_updates = jax.tree.map(jnp.zeros_like, net)
+        return _with_flat(no_updates, jnp.where(has_fallen, steps[best], no_step)), state
+
+
+def _learning_count(net: Network) -> int:
+    return sum(array.size for array in jax.tree.leaves(dict(learning_layers(net))))
+
+
+def _flat(net: Network) -> Array:
+    """The parameters of the layers that are not frozen, as one vector."""
+    return ravel_pytree(dict(learning_layers(net)))[0]
+
+
+def _with_flat(net: Network, flat: Array) -> Network:
+    learning = ravel_pytree(dict(learning_layers(net)))[1](flat)
+    return replace(net, layers=tuple(learning.get(i, x) for i, x in enumerate(net.layers)))
 
 
 def _loss_and_slope(moved: Network, net: Network, rows: _Rows, loss: Loss) -> tuple[Array, Array]:
@@ -112,31 +133,36 @@ def _loss_and_slope(moved: Network, net: Network, rows: _Rows, loss: Loss) -> tu
     deltas = send(net, rows.trace, vectors, from_z is not None, None).deltas
     slope = gradient_sum(net, rows.trace, [delta[:, 0] for delta in deltas])
     value = jnp.sum(rows.shares * batch_losses(moved, trace, rows.targets, loss))
-    return value, ravel_pytree(slope)[0]
+    return value, _flat(slope)
 
 
-def _sample(rows: _Rows, net: Network, step: Array) -> _Rows:
-    """Other rows at each step, whose shares add up to those of all."""
-    count, wanted = len(rows.shares), max(FEWEST_ROWS, ROWS_PER_PARAMETER * net.parameter_count)
-    if count <= wanted:
+def _sample(rows: _Rows, parameters: int, step: Array) -> _Rows:
+    """Other rows at each step. Half are drawn by their shares, so that no heavy row is missed."""
+    wanted, sizes = max(FEWEST_ROWS, ROWS_PER_PARAMETER * parameters), jnp.abs(rows.shares)
+    if len(sizes) <= wanted:
         return rows
-    places = shuffled(jnp.zeros(2, jnp.uint32), step, jnp.int32(count), wanted)
-    some = rows.take(places)
-    return some._replace(shares=some.shares * rows.shares.sum() / some.shares.sum())
+    chances = sizes / sizes.sum() + (sizes > 0) / jnp.sum(sizes > 0)
+    ends = jnp.cumsum(chances)
+    # One from each equal stretch of the rows.
+    draws = jax.random.uniform(jax.random.fold_in(jax.random.key(0), step), (wanted,), ends.dtype)
+    points = (jnp.arange(wanted) + draws) * ends[-1] / wanted
+    places = jnp.searchsorted(ends, points, method="scan_unrolled")
+    shares = jnp.where(sizes > 0, sizes * ends[-1] / (wanted * chances), 0)
+    return rows._replace(shares=shares).take(places)
 
 
 def _gauss_newton_matrix(net: Network, rows: _Rows, loss: Loss) -> Array:
-    count, parameters = len(rows.shares), net.parameter_count
+    count, parameters = len(rows.shares), _learning_count(net)
     blocks = -(-count // max(1, BLOCK_ROWS // net.sizes[-1]))
     size = -(-count // blocks)
 
     def jacobian_rows(trace: Trace, deltas: Any) -> Array:
-        return jax.vmap(lambda each: ravel_pytree(gradients(net, trace, each))[0])(deltas)
+        return jax.vmap(lambda each: _flat(gradients(net, trace, each)))(deltas)
 
     def add_block(total: Array, start: Array) -> tuple[Array, None]:
         places = start + jnp.arange(size)
         trace, targets, shares = rows.take(places)
-        roots = jnp.sqrt(jnp.where(places < count, shares, 0))[:, None, None]
+        roots = jnp.sqrt(jnp.where(places < count, jnp.abs(shares), 0))[:, None, None]
         deltas = [roots * each for each in curvature_deltas(net, trace, targets, loss, None, None)]
         jacobian = jax.vmap(jacobian_rows)(trace, deltas).reshape(-1, parameters)
         return total + _square(jacobian), None

@@ -15,6 +15,7 @@ from handprop.interface.own_functions import CheckedRule, rule_as_pytree
 from handprop.interface.tracing import fingerprint, loss_fingerprint, network_fingerprint
 from handprop.training.backend import Backend, fastest_for
 from handprop.training.backend.padding import round_up
+from handprop.training.levenberg_marquardt import LevenbergMarquardt
 from handprop.training.loop import Job, Plan, history_entry, recorded
 from handprop.training.members import for_each, rows_for_each, stack
 from handprop.training.optimizers import Adam, Sgd, as_optimizer
@@ -77,7 +78,7 @@ def starting_rule(options: Options, members: int | None) -> Any:
 
 
 def _settings_of(optimizer: Any) -> Any:
-    return optimizer if isinstance(optimizer, Sgd | Adam) else None
+    return optimizer if isinstance(optimizer, Sgd | Adam | LevenbergMarquardt) else None
 
 
 def _one_or_each(given: Any, convert: Any, members: int | None, what: str) -> Any:

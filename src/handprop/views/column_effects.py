@@ -61,10 +61,8 @@ def _card(
         )
     if shape.outputs.ndim == 2:
         moved = np.sort(np.argsort(-np.ptp(shape.outputs, axis=0), kind="stable")[:MOST_LINES])
-        shape, classes = (
-            shape._replace(outputs=shape.outputs[:, moved]),
-            [subject.classes[i] for i in moved],
-        )
+        shape = shape._replace(outputs=shape.outputs[:, moved])
+        classes = [subject.classes[i] for i in moved]
         if len(subject.classes) > MOST_LINES:
             notes.append(f"The {MOST_LINES} classes that it moves most.")
 

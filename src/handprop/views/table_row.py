@@ -154,10 +154,8 @@ def _arithmetic(
     y = model.for_network(Encoded(matrix, np.array([truth])))[0]
     classes = list(map(str, target.classes[-net.sizes[-1] :]))
     if isinstance(target, Classification):
-        loss, said = (
-            LOSSES[model.settings["loss"]],
-            f"“{target.classes[y]}”, whose index from 0 is {y}",
-        )
+        loss = LOSSES[model.settings["loss"]]
+        said = f"“{target.classes[y]}”, whose index from 0 is {y}"
         y = y if net.sizes[-1] == 1 or loss.name == "cross_entropy" else np.eye(net.sizes[-1])[y]
     elif model.series:
         loss, said = model.loss, f"{truth:.8g}, which is y = {y:.4g} on the scale of its series"

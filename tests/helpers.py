@@ -78,3 +78,12 @@ def assert_close(actual, expected, tolerance=1e-10):
 def assert_same(actual, expected):
     for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         np.testing.assert_array_equal(a, e, strict=True)
+
+
+def waves(rows=200):
+    xs = np.random.default_rng(0).uniform(-1, 1, (rows, 2))
+    return xs, np.stack([np.sin(2 * xs[:, 0]) * xs[:, 1], np.exp(xs[:, 1])], axis=1)
+
+
+def error(net, xs, ys):
+    return np.sqrt(np.mean((np.asarray(hp.predict(net, xs)) - ys) ** 2))

@@ -1,15 +1,18 @@
-"""Time to a test error on smooth functions: Levenberg-Marquardt at its defaults, against optax.
+"""Time to a test error on smooth functions: the second-order optimizers against optax.
 
-Adam and Muon each get three rates with a warm-up and a cosine schedule, and L-BFGS has its line
-search. Each of the seven runs lasts about three seconds. The best one sets the error to
-reach, and the time to beat. SciPy's `least_squares` runs on the small problems, with the exact
-Jacobian in float64, until it reaches that error or has had ten seconds.
+Both have their defaults. The ratio is for the one that the manual advises at the network's size.
+
+Adam and Muon each get three rates with a warm-up and a cosine schedule, and on many rows two batch
+sizes. L-BFGS has its line search. Each run lasts about three seconds. The best one sets the error
+to reach, and the time to beat. SciPy's `least_squares` runs on the small problems, with the exact
+Jacobian in float64, until it reaches that error or has had six seconds.
 """
 
 import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import baseline
@@ -24,9 +27,9 @@ from timing import print_head, print_row, shape_name
 
 import handprop as hp
 
-SECONDS, PATIENCE, BATCH, KEY = 3.0, 10.0, 100, jax.random.key(0)
+SECONDS, PATIENCE, KEY = 3.0, 6.0, jax.random.key(0)
 RATES = 3e-3, 1e-2, 3e-2
-MOST_FOR_SCIPY = 600  # parameters
+MOST_FOR_SCIPY, MOST_FOR_LEVENBERG_MARQUARDT = 600, 1000  # parameters
 loss = baseline.loss_function("tanh", "identity", "squared_error")
 
 
@@ -42,8 +45,10 @@ def timed(job: Callable[[], Any]) -> tuple[Any, float]:
     return jax.block_until_ready(job()), time.perf_counter() - start
 
 
-def first_order(name: str, params: Any, xs: Any, ys: Any, rate: Any, epochs: Any) -> Any:
-    steps = epochs * (len(xs) // BATCH)
+def first_order(
+    name: str, batch: int, params: Any, xs: Any, ys: Any, rate: Any, epochs: Any
+) -> Any:
+    steps = epochs * (len(xs) // batch)
 
     def schedule(step: jax.Array) -> jax.Array:
         return rate * jnp.minimum(1, 50 * step / steps) * (1 + jnp.cos(jnp.pi * step / steps)) / 2
@@ -51,7 +56,7 @@ def first_order(name: str, params: Any, xs: Any, ys: Any, rate: Any, epochs: Any
     optimizer = optax.adam(schedule) if name == "Adam" else optax.contrib.muon(schedule)
     # Sixteen shuffles take turns, since a new one for each epoch would cost more than the epoch.
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(xs)), (16, 1)), axis=1)
-    batches = jnp.asarray(orders.reshape(-1, BATCH))
+    batches = jnp.asarray(orders.reshape(-1, batch))
 
     def step(i: jax.Array, carry: Any) -> Any:
         (params, state), rows = carry, batches[i % len(batches)]
@@ -87,10 +92,11 @@ def lbfgs(params: Any, xs: Any, ys: Any, test: Any) -> Run:
 
 def best_peer(net: hp.Network, xs: Any, ys: Any, test: Any) -> Run:
     runs = [lbfgs(baseline.params_of(net), xs, ys, test)]
-    for name in ("Adam", "Muon"):
-        train = partial(jax.jit(partial(first_order, name)), baseline.params_of(net), xs, ys)
+    for name, batch in product(("Adam", "Muon"), (100, 250) if len(xs) >= 10_000 else (100,)):
+        train = partial(jax.jit(partial(first_order, name, batch)), baseline.params_of(net), xs, ys)
         _, compiling = timed(partial(train, RATES[0], 1))
-        epochs = round(SECONDS * 50 / timed(partial(train, RATES[0], 50))[1])
+        trial = 100_000 // len(xs)
+        epochs = round(SECONDS * trial / timed(partial(train, RATES[0], trial))[1])
         for rate in RATES:
             params, seconds = timed(partial(train, rate, epochs))
             found = float(np.nan_to_num(loss(params, *test), nan=1))
@@ -98,9 +104,9 @@ def best_peer(net: hp.Network, xs: Any, ys: Any, test: Any) -> Run:
     return min(runs)
 
 
-def ours(net: hp.Network, xs: Any, ys: Any, test: Any, goal: float) -> Run:
+def ours(optimizer: Any, net: hp.Network, xs: Any, ys: Any, test: Any, goal: float) -> Run:
     """The first run finds how many epochs it takes, and the second is timed."""
-    settings = {"loss": "squared_error", "optimizer": hp.levenberg_marquardt(), "key": KEY}
+    settings = {"loss": "squared_error", "optimizer": optimizer, "key": KEY}
     fit = partial(hp.fit, net, xs, ys, validation=test, **settings)
     _, first = timed(lambda: fit(epochs=1).network)
     compiling, end = first - timed(lambda: fit(epochs=1).network)[1], time.time() + PATIENCE
@@ -156,7 +162,10 @@ def compare(problem: Problem) -> tuple[float, float]:
     xs, ys, *test = problem.data()
     net = hp.init(KEY, [problem.inputs, *problem.layers, ys.shape[1]], "tanh")
     peer = best_peer(net, xs, ys, test)
-    mine = ours(net, xs, ys, test, peer.loss)
+    runs = [ours(hp.natural_gradient(), net, xs, ys, test, peer.loss)]
+    if net.parameter_count <= 2 * MOST_FOR_LEVENBERG_MARQUARDT:
+        runs.append(ours(hp.levenberg_marquardt(), net, xs, ys, test, peer.loss))
+    mine = runs[-1] if net.parameter_count <= MOST_FOR_LEVENBERG_MARQUARDT else runs[0]
     scipy = "-"
     if net.parameter_count <= MOST_FOR_SCIPY:
         scipy = f"{scipy_seconds(net, xs, ys, test, peer.loss):.1f}"
@@ -165,14 +174,18 @@ def compare(problem: Problem) -> tuple[float, float]:
         (mine.seconds + mine.compiling) / (peer.seconds + peer.compiling),
     )
     name = f"{problem.function.__name__}, {problem.rows:,} rows, {shape_name(net.sizes)}"
-    errors = (f"{np.sqrt(2 * run.loss / ys.shape[1]):.1e}" for run in (peer, mine))
-    times = f"{peer.name}, {peer.seconds:.1f}", f"{mine.seconds:.2f}"
-    print_row(name, *errors, *times, *(f"{ratio:.2f}" for ratio in ratios), scipy)
+    error, theirs = (
+        f"{np.sqrt(2 * peer.loss / ys.shape[1]):.1e}",
+        f"{peer.name}, {peer.seconds:.1f}",
+    )
+    times = [f"{run.seconds:.2f}" for run in runs] + ["-"] * (2 - len(runs))
+    print_row(name, error, theirs, *times, *(f"{ratio:.2f}" for ratio in ratios), scipy)
     return ratios
 
 
 if __name__ == "__main__":
-    names = "Peer's RMSE", "handprop's", "Peer, s", "handprop, s", "Ratio", "With compilation"
+    names = "RMSE", "Peer, s", "Natural gradient, s", "Levenberg-Marquardt, s"
+    names += "Ratio", "With compilation"
     print_head("Problem", *names, "SciPy, s")
     means = np.exp(np.log([compare(problem) for problem in PROBLEMS]).mean(axis=0))
     print_row("Geometric mean", "", "", "", "", *(f"{mean:.2f}" for mean in means), "")

@@ -68,6 +68,22 @@ def oscillating(x: np.ndarray) -> np.ndarray:
     return cos(1 + 9 * x[0] + 6 * x[1] + 12 * x[2])
 
 
+def wing_weight(units: np.ndarray) -> np.ndarray:
+    ends = (150, 200), (220, 300), (6, 10), (-pi / 18, pi / 18), (16, 45), (0.5, 1), (0.08, 0.18)
+    area, fuel, aspect, sweep, pressure, taper, thickness, load, gross, paint = between(
+        units, *ends, (2.5, 6), (1700, 2500), (0.025, 0.08)
+    )
+    shape = (aspect / cos(sweep) ** 2) ** 0.6 * taper**0.04 * (100 * thickness / cos(sweep)) ** -0.3
+    loads = fuel**0.0035 * pressure**0.006 * (load * gross) ** 0.49
+    return 0.036 * area**0.758 * shape * loads + area * paint
+
+
+def gaussian_peak(x: np.ndarray) -> np.ndarray:
+    """Genz's Gaussian family."""
+    widths, centres = np.array([[3, 2, 4, 1, 2.5, 1.5], [0.3, 0.6, 0.5, 0.4, 0.7, 0.2]])[..., None]
+    return exp(-np.sum(widths**2 * (x - centres) ** 2, axis=0))
+
+
 class Problem(NamedTuple):
     function: Callable[[np.ndarray], np.ndarray]
     inputs: int
@@ -82,7 +98,7 @@ class Problem(NamedTuple):
         return xs[: self.rows], ys[: self.rows], xs[self.rows :], ys[self.rows :]
 
 
-# The defaults were chosen on all of these but franke and branin.
+# The defaults were chosen on all of these but franke, branin and the last two.
 PROBLEMS = [
     Problem(friedman, 5, 2000, [20, 20]),
     Problem(peaks, 2, 2000, [20, 20]),
@@ -93,4 +109,7 @@ PROBLEMS = [
     Problem(arm_tip, 6, 3000, [24, 24]),
     Problem(piston, 7, 5000, [32, 32]),
     Problem(oscillating, 3, 10_000, [24, 24, 24]),
+    Problem(friedman, 5, 20_000, [64, 64, 64]),
+    Problem(gaussian_peak, 6, 30_000, [96, 96, 96]),
+    Problem(wing_weight, 10, 50_000, [128, 128]),
 ]

@@ -34,6 +34,7 @@ from .storage.checkpoints import checkpoint
 from .training.fit import fit, fit_ensemble
 from .training.levenberg_marquardt import levenberg_marquardt
 from .training.members import stack, unstack
+from .training.natural_gradient import natural_gradient
 from .training.optimizers import adam, adamw, sgd
 from .training.prediction import evaluate, predict
 from .training.result import DivergenceError, FitResult
@@ -103,6 +104,7 @@ __all__ = [
     "levenberg_marquardt",
     "load",
     "loss_and_grad",
+    "natural_gradient",
     "ntk",
     "per_example",
     "predict",

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, assert_close, batch, network
+from helpers import KEY, assert_close, batch, error, network, waves
 
 import handprop as hp
 from handprop.core.batch import batch_forward
@@ -18,15 +18,6 @@ def fit(net, xs, ys, epochs, optimizer=None, **more):
     return hp.fit(
         net, xs, ys, **{"loss": LOSS, "key": KEY} | more, optimizer=optimizer, epochs=epochs
     )
-
-
-def waves(rows=200):
-    xs = np.random.default_rng(0).uniform(-1, 1, (rows, 2))
-    return xs, np.stack([np.sin(2 * xs[:, 0]) * xs[:, 1], np.exp(xs[:, 1])], axis=1)
-
-
-def error(net, xs, ys):
-    return np.sqrt(np.mean((np.asarray(hp.predict(net, xs)) - ys) ** 2))
 
 
 def test_the_matrix_is_that_of_the_jacobian_over_uneven_blocks(x64, monkeypatch):

@@ -1,4 +1,4 @@
-"""Adam and Levenberg-Marquardt fit the same smooth function, from the same weights."""
+"""Adam and two second-order optimizers fit the same smooth function, from the same weights."""
 
 import time
 from functools import partial
@@ -44,8 +44,11 @@ def run(seed: int = 0) -> bool:
             fit, optimizer=hp.adam(hp.cosine_schedule(0.01, steps)), batch_size=BATCH_SIZE
         )
         adams_error = show("Adam", steps, adam, epochs)
+    natural = partial(fit, optimizer=hp.natural_gradient())
+    for epochs in (100, 1000):
+        show("Natural gradient", int(natural(epochs=1).state.step) * epochs, natural, epochs)
     second_order = partial(fit, optimizer=hp.levenberg_marquardt())
     for steps in (15, 30, 120):
         error = show("Levenberg-Marquardt", steps, second_order, steps)
-    print("\nAdam has a rate and a schedule that suit this function. The other needs neither.")
+    print("\nAdam has a rate and a schedule that suit this function. The others need neither.")
     return error < adams_error

@@ -28,3 +28,7 @@ def call_with_offers(
         if parameter.name in offers and (is_required or parameter.kind is parameter.KEYWORD_ONLY):
             names.add(parameter.name)
     return function(*args, **{name: offers[name]() for name in sorted(names)})
+
+
+def asks_for(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(function).parameters

@@ -90,7 +90,9 @@ class NetworkSettings:
         ]
         | None
     ) = option()
-    optimizer: Literal["muon", "adamw", "adam", "sgd"] | None = option()
+    optimizer: (
+        Literal["muon", "adamw", "adam", "sgd", "levenberg_marquardt", "natural_gradient"] | None
+    ) = option()
     rate: float | None = option("the peak learning rate")
     momentum: float | None = option("SGD's momentum, or Adam's first beta")
     schedule: Literal["cosine", "constant"] | None = option()

@@ -52,8 +52,8 @@ def fit(
         xs, ys: the rows. Or, with no `ys`, an iterable of (xs, ys) batches or a function that
             returns one for each epoch. Those are taken in the order they come.
         loss: the name of a built-in loss, or a `Loss`. With a `Loss`, `ys` may be a pytree.
-        optimizer: `sgd`, `adam`, `levenberg_marquardt`, one of optax's, or any object with `init`
-            and `update`.
+        optimizer: `sgd`, `adam`, `levenberg_marquardt`, `natural_gradient`, one of optax's, or any
+            object with `init` and `update`.
         epochs: how many times to go through the rows.
         batch_size: by default the optimizer's `default_batch_size`, or else 32. For an iterable,
             the size of its first batch.

@@ -9,9 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
 from jax.flatten_util import ravel_pytree
-from jax.scipy.linalg import cho_solve
 
 from handprop.core.backprop import Trace, gradients
 from handprop.core.batch import batch_forward, batch_losses, gradient_sum
@@ -20,6 +18,7 @@ from handprop.core.network import Network
 from handprop.interface.checks import as_setting
 from handprop.research.curvature import curvature_deltas, send
 from handprop.research.per_example import learning_layers
+from handprop.training.solving import cholesky, solve
 
 MOST_PARAMETERS = 10_000  # a step then takes seconds, and nearly 2 GB
 BLOCK_ROWS = 2048  # of the Jacobian, that are held at once
@@ -28,10 +27,6 @@ ROWS_PER_PARAMETER, FEWEST_ROWS = 2, 2048
 TRIES = 4  # the step, and three corrections
 AFTER_SUCCESS, AFTER_FAILURE = 0.6, 3.0  # what the damping is multiplied by
 LEAST_DAMPING, MOST_DAMPING = 1e-14, 1e6
-
-# One member of an ensemble at a time: a batch of these deadlocks on a mesh of CPU devices.
-_factor = sequential_vmap(jnp.linalg.cholesky)
-_solve = sequential_vmap(lambda factor, vector: cho_solve((factor, True), vector))
 
 
 class LevenbergMarquardtState(NamedTuple):
@@ -62,7 +57,7 @@ class LevenbergMarquardt:
             raise ValueError(
                 "Levenberg-Marquardt solves for all parameters at once, and takes up to"
                 f" {MOST_PARAMETERS:,}. This network has {parameters:,} that learn: use a"
-                " smaller one, or hp.adam"
+                " smaller one, or hp.natural_gradient"
             )
         if net.dtype.itemsize < 4:
             raise ValueError(f"Levenberg-Marquardt needs float32 or float64, not {net.dtype}")
@@ -84,15 +79,14 @@ class LevenbergMarquardt:
     ) -> tuple[Network, LevenbergMarquardtState]:
         rows = _Rows(trace, targets, (row_weights / batch_size).astype(net.dtype))
         theta, gradient = _flat(net), _flat(grads)
-        matrix = _gauss_newton_matrix(
-            net, _sample(rows, len(theta), state.step), loss
-        )  # G = Jᵀ H J
+        sample = _sample(rows, len(theta), state.step)
+        matrix = _gauss_newton_matrix(net, sample, loss)  # G = Jᵀ H J
         damping = state.damping * jnp.trace(matrix) / len(theta)  # λ, from units of G's diagonal
-        factor = _factor(matrix + damping * jnp.eye(len(theta), dtype=net.dtype))
+        factor = cholesky(matrix + damping * jnp.eye(len(theta), dtype=net.dtype))
 
         def improve(last: tuple[Array, Array], _: None) -> Any:
             step, gradient = last
-            step -= _solve(factor, gradient + damping * step)  # (G + λ) Δ = −(g + λ s)
+            step -= solve(factor, gradient + damping * step)  # (G + λ) Δ = −(g + λ s)
             found, gradient = _loss_and_slope(_with_flat(net, theta + step), net, rows, loss)
             return (step, gradient), (step, found)
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 from handprop.core.batch import batch_forward, batch_losses
 from handprop.core.losses import Loss
 from handprop.core.network import Network
-from handprop.interface.asking import call_with_offers
+from handprop.interface.asking import asks_for, call_with_offers
 from handprop.interface.batches import checked_inputs
 from handprop.interface.own_functions import backpropagation
 from handprop.training.backend import Backend
@@ -20,9 +20,10 @@ from handprop.training.optimizers import Optimizer
 from handprop.training.randomness import shuffled
 from handprop.training.rows import Rows, Transform
 from handprop.training.state import Best, TrainState, trained_network
-from handprop.training.step import Batch, step
+from handprop.training.step import DUE_EVERY, Batch, step
 
 Record = Callable[..., dict[str, Any]]
+Carry = tuple[TrainState, Array]  # and each step's loss
 
 
 class Job(NamedTuple):
@@ -130,16 +131,16 @@ def finish_epoch(
 def _run_steps(
     state: TrainState, job: Job, batches: Array, size: Array, plan: Plan
 ) -> tuple[TrainState, Array]:
-    def one_step(i: Array, carry: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
+    def one_step(i: Array, is_due: Any, carry: Carry) -> Carry:
         state, losses = carry
         positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
         xs, ys, weights = _batch(state.network, job.rows, positions, job, plan)
         if plan.width == 1:
-            batch = Batch(xs, ys, weights, 1.0, 1.0)
+            batch = Batch(xs, ys, weights, 1.0, 1.0, is_due)
         else:  # the last batch may be short, and its spare places get weight 0
             rows, full = jnp.minimum(size, job.rows.count - i * size), size.astype(float)
             weights = jnp.where(jnp.arange(plan.width) < rows, weights, 0)
-            batch = Batch(xs, ys, weights, full, rows.astype(float) / full)
+            batch = Batch(xs, ys, weights, full, rows.astype(float) / full, is_due)
         state, value = step(state, batch, plan.loss, job.optimizer, job.dropout)
         value = value.astype(losses.dtype)
         return state, lax.dynamic_update_index_in_dim(
@@ -148,10 +149,29 @@ def _run_steps(
 
     # Each step's loss is kept, because a running float32 total of a million of them drifts.
     losses = jnp.zeros(len(batches), sum_dtype(state.network))
+    run = partial(plan.backend.run_step, one_step)
+    if plan.steps and asks_for(job.optimizer.update, "is_due"):
+        return _in_stretches(run, plan.steps, (state, losses))
     steps = plan.steps or -(-job.rows.count // size)
     return lax.fori_loop(
-        np.int32(0), steps, partial(plan.backend.run_step, one_step), (state, losses)
+        np.int32(0), steps, lambda i, carry: run(i, i % DUE_EVERY == 0, carry), (state, losses)
     )
+
+
+def _in_stretches(run: Callable[..., Carry], steps: int, carry: Carry) -> Carry:
+    """The same steps, with `is_due` as a constant. A GPU's host would wait at a branch on it."""
+
+    def stretch(number: Any, carry: Carry, length: int = DUE_EVERY) -> Carry:
+        start = jnp.int32(number * DUE_EVERY)
+        carry = run(start, True, carry)
+        return lax.fori_loop(
+            np.int32(1), length, lambda i, carry: run(start + i, False, carry), carry
+        )
+
+    whole, rest = divmod(steps, DUE_EVERY)
+    if whole:
+        carry = lax.fori_loop(0, whole, stretch, carry)
+    return stretch(whole, carry, rest) if rest else carry
 
 
 def _batch(net: Network, rows: Rows, positions: Array, job: Job, plan: Plan) -> tuple[Any, ...]:

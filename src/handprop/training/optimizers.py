@@ -46,7 +46,7 @@ class Sgd:
     nesterov: bool = field(metadata={"static": True})
 
     def init(self, params: Any) -> SgdState:
-        return SgdState(jnp.int32(0), None if self.momentum is None else _zeros(params))
+        return SgdState(jnp.int32(0), None if self.momentum is None else zeros_like(params))
 
     def update(self, grads: Any, state: SgdState, params: Any = None) -> tuple[Any, SgdState]:
         direction, velocity, mu = grads, None, self.momentum
@@ -56,7 +56,7 @@ class Sgd:
             if self.nesterov:
                 direction = _each(lambda v, g: mu * v + g, velocity, grads)  # look one step ahead
         updates = _descend(self, direction, params, state.step)
-        return updates, SgdState(_next(state.step), velocity)
+        return updates, SgdState(next_count(state.step), velocity)
 
 
 @jax.tree_util.register_dataclass
@@ -69,10 +69,10 @@ class Adam:
     weight_decay: Any
 
     def init(self, params: Any) -> AdamState:
-        return AdamState(jnp.int32(0), _zeros(params), _zeros(params))
+        return AdamState(jnp.int32(0), zeros_like(params), zeros_like(params))
 
     def update(self, grads: Any, state: AdamState, params: Any = None) -> tuple[Any, AdamState]:
-        b1, b2, count, grads = self.b1, self.b2, _next(state.step), widened(grads)
+        b1, b2, count, grads = self.b1, self.b2, next_count(state.step), widened(grads)
         mean = _each(lambda m, g: b1 * m + (1 - b1) * g, state.mean, grads)  # m ← β₁m + (1 − β₁)g
         square = _each(lambda v, g: b2 * v + (1 - b2) * g * g, state.square, grads)  # and v, of g²
         # Both averages start at zero. Dividing by 1 − βᵗ undoes that pull.
@@ -106,7 +106,7 @@ def sgd(
     `weight_decay` λ also takes the rate × λ θ from every parameter θ.
     """
     return Sgd(
-        _rate(learning_rate),
+        as_rate(learning_rate),
         None if momentum is None else as_setting(momentum, "momentum", below=1),
         None if weight_decay is None else as_setting(weight_decay, "weight_decay"),
         nesterov,
@@ -127,7 +127,7 @@ def adam(
     keeps their ratio finite. `weight_decay` λ also takes the rate × λ θ from every parameter θ.
     """
     return Adam(
-        _rate(learning_rate),
+        as_rate(learning_rate),
         as_setting(b1, "b1", below=1),
         as_setting(b2, "b2", below=1),
         as_setting(eps, "eps"),
@@ -140,7 +140,7 @@ def adamw(learning_rate: Rate, *args: float, weight_decay: float = 1e-4, **kwarg
     return adam(learning_rate, *args, weight_decay=weight_decay, **kwargs)
 
 
-def _rate(rate: Rate) -> Rate:
+def as_rate(rate: Rate) -> Rate:
     return as_pytree(rate) if callable(rate) else as_setting(rate, "the learning rate")
 
 
@@ -149,12 +149,12 @@ def _each(function: Callable[..., Array], *trees: Any) -> Any:
     return jax.tree.map(lambda *arrays: function(*arrays).astype(arrays[0].dtype), *trees)
 
 
-def _zeros(params: Any) -> Any:
+def zeros_like(params: Any) -> Any:
     """In float32 at least: an average in 16 bits rounds each small change away."""
     return widened(jax.tree.map(jnp.zeros_like, params))
 
 
-def _next(count: Array) -> Array:
+def next_count(count: Array) -> Array:
     """Stop at the top of int32, which a small network reaches in minutes."""
     return jnp.minimum(count, 2**31 - 2) + 1
 

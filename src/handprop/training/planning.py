@@ -18,6 +18,7 @@ from handprop.training.backend.padding import round_up
 from handprop.training.levenberg_marquardt import LevenbergMarquardt
 from handprop.training.loop import Job, Plan, history_entry, recorded
 from handprop.training.members import for_each, rows_for_each, stack
+from handprop.training.natural_gradient import NaturalGradient
 from handprop.training.optimizers import Adam, Sgd, as_optimizer
 from handprop.training.options import Options
 from handprop.training.rows import prepare
@@ -78,7 +79,11 @@ def starting_rule(options: Options, members: int | None) -> Any:
 
 
 def _settings_of(optimizer: Any) -> Any:
-    return optimizer if isinstance(optimizer, Sgd | Adam | LevenbergMarquardt) else None
+    return (
+        optimizer
+        if isinstance(optimizer, Sgd | Adam | LevenbergMarquardt | NaturalGradient)
+        else None
+    )
 
 
 def _one_or_each(given: Any, convert: Any, members: int | None, what: str) -> Any:

@@ -11,6 +11,7 @@ from handprop.core.layers.layer import STATIC
 from handprop.core.network import Network
 from handprop.interface.checks import expect_like
 from handprop.interface.own_functions import Rule, backpropagation, rule_as_pytree
+from handprop.training.natural_gradient import NaturalGradientState
 from handprop.training.optimizers import Optimizer, as_optimizer
 from handprop.training.randomness import seed_of
 
@@ -128,15 +129,19 @@ def with_learning_layers(net: Network, moved: Network) -> Network:
 def trained_network(state: TrainState) -> Network:
     """The weights to validate and to return.
 
-    optax's schedule-free optimizers step from a mix y = (1 − β) z + β x of two sequences of
-    weights, and it is x that they train.
+    The natural gradient's are an average. optax's schedule-free optimizers step from a mix
+    y = (1 − β) z + β x of two sequences of weights, and it is x that they train.
     """
+    net, memory = state.network, state.optimizer_state
+    if isinstance(memory, NaturalGradientState):
+        average = jax.tree.map(lambda now, lag: (now + lag).astype(now.dtype), net, memory.lag)
+        return with_learning_layers(net, average)
 
     def is_schedule_free(node: Any) -> bool:
         return type(node).__name__ == "ScheduleFreeState"  # optax is not imported
 
-    nodes = jax.tree.leaves(state.optimizer_state, is_leaf=is_schedule_free)
-    net, memory = state.network, next(filter(is_schedule_free, nodes), None)
+    nodes = jax.tree.leaves(memory, is_leaf=is_schedule_free)
+    memory = next(filter(is_schedule_free, nodes), None)
     if memory is None:
         return net
     expect_like(memory.z, net, "a schedule-free optimizer's state", "the whole network")

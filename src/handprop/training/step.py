@@ -33,6 +33,7 @@ from handprop.training.state import (
 
 # What optax's line searches, L-BFGS and Polyak steps take through `**extra_args`.
 OPTAX_EXTRAS = ("value", "grad", "value_fn")
+DUE_EVERY = 20  # steps, for an optimizer's costly work
 
 
 class Batch(NamedTuple):
@@ -43,6 +44,7 @@ class Batch(NamedTuple):
     weights: Array  # 0 for the spare rows of a short batch
     size: Any  # of a full batch
     share: Any  # of a full batch that this one is
+    is_due: Any  # true for one batch in DUE_EVERY
 
 
 def train_step(
@@ -77,7 +79,8 @@ def train_step(
     if hasattr(used, "learn") and state.rule is None:
         raise ValueError("a rule that learns lives in the state: give it to init_state as rule=")
 
-    batch = Batch(rows, ys, jnp.asarray(weights), len(rows) / jnp.asarray(share), share)
+    size, is_due = len(rows) / jnp.asarray(share), state.step % DUE_EVERY == 0
+    batch = Batch(rows, ys, jnp.asarray(weights), size, share, is_due)
     after, value = step(state._replace(rule=used), batch, loss, optimizer, dropout)
     # A state keeps its structure, so that a caller's scan can carry it.
     return after if hasattr(used, "learn") else after._replace(rule=state.rule), value
@@ -112,6 +115,7 @@ def step(
         "targets": lambda: batch.ys,
         "row_weights": lambda: batch.weights,
         "batch_size": lambda: batch.size,
+        "is_due": lambda: batch.is_due,
         "key": lambda: step_key(state.seed, state.step, OPTIMIZER),
         "value": losses.sum,
         "grad": lambda: grads,

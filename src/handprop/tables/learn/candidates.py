@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from handprop.tables.encode.schema import Schema
 from handprop.tables.learn.recipe import Given, Recipe
+from handprop.tables.learn.second_order import is_second_order
 
 
 class Candidate(NamedTuple):
@@ -66,11 +67,14 @@ VARIATIONS = [
 ]
 # Ids or text that say nothing would be memorised before the other columns are learnt.
 UNEMBEDDED = Variation("unembedded", "ignores the embedded ids and text", embedding_gain=0)
-MEANINGS = {variation.name: variation.meaning for variation in [*VARIATIONS, UNEMBEDDED]}
+PLAIN = Variation("plain", "is not pruned")
+MEANINGS = {variation.name: variation.meaning for variation in [*VARIATIONS, UNEMBEDDED, PLAIN]}
 
 
 def candidates_for(recipe: Recipe, given: Given, schema: Schema, count: int) -> list[Candidate]:
     """Whatever the user has fixed holds for all of them, so that some may fall together."""
+    if is_second_order(given):
+        return [Candidate(PLAIN.name, recipe, 1.0, 1.0, 1.0, 0.0)]
     variations = VARIATIONS[:count]
     if 0 < len(schema.embedded) < len(schema.used):
         variations.append(UNEMBEDDED)

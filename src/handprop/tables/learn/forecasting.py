@@ -10,6 +10,7 @@ from handprop.tables.decide.dataset import Dataset
 from handprop.tables.decide.splitting import TRIAL_ROWS, Clusters, held_out, ids_of, random_stream
 from handprop.tables.learn.finishing import Trial, trial_rows
 from handprop.tables.learn.problem import Approach, Problem, prepare
+from handprop.tables.learn.second_order import is_second_order
 from handprop.tables.learn.trainer import Trainer
 from handprop.tables.notes import Notes
 from handprop.tables.score.scores import score
@@ -35,6 +36,7 @@ def approaches(data: Dataset, problem: Problem) -> list[Approach]:
     is_free = data.answers.task == "regress" and problem.given.get("loss") != "poisson"
     can_scale = keys and used >= set(keys) and is_free
     can_drop_trend = data.is_split_by_time and problem.trend.any() and not problem.trend.all()
+    can_drop_trend &= not is_second_order(problem.given)  # which cannot hold a weight at zero
     every = [
         Approach(share, scales)
         for scales in ([True, False] if can_scale else [False])

@@ -119,6 +119,7 @@ def _model(problem: Problem, members: list[Member], nets: list[Any], has_folds: 
         changes = {name: value for name, value in own.items() if value != settings[name]}
         mix.setdefault(candidate.name, {"name": candidate.name, "networks": 0, "changes": changes})
         mix[candidate.name]["networks"] += 1
+    settings = {name: value for name, value in settings.items() if value is not None}
     if not has_folds:
         settings["validation_fraction"] = 0
     known = {field.name: getattr(problem.schema, field.name) for field in fields(Schema)}

@@ -9,6 +9,7 @@ from handprop.core.activations import ACTIVATIONS, Activation
 from handprop.interface.checks import as_setting, expect_count, look_up
 from handprop.tables.encode.encoding import VECTOR_WIDTH
 from handprop.tables.encode.schema import Schema
+from handprop.tables.learn import second_order
 from handprop.tables.settings import NetworkSettings, Settings, as_list
 
 MOST_PARAMETERS = 200_000_000  # over all members
@@ -37,7 +38,7 @@ EFFORTS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """`NetworkSettings` with nothing left open."""
+    """`NetworkSettings` with nothing left open. A setting that the optimizer lacks is None."""
 
     effort: str
     layers: list[int]
@@ -90,6 +91,8 @@ def _checked(name: str, value: Any) -> Any:
 
 def choose_bins(given: Given, rows: int, numbers: int) -> int:
     """Bins are the largest single gain, but each costs an input and needs rows to fill it."""
+    if second_order.is_second_order(given):  # their corners would spoil a smooth function
+        return given.get("bins", 0)
     bins = min(40, rows // 20, 800 // max(1, numbers))
     return given.get("bins", bins if bins >= 3 else 0)
 
@@ -101,6 +104,8 @@ def effort_for(given: Given, rows: int) -> Effort:
         effort = effort._replace(first_folds=1, survivors=2, folds=folds, members=folds)
     if rows < FEW_ROWS:
         effort = effort._replace(survivors=effort.candidates)
+    if second_order.is_second_order(given):  # with one kind, each fold gives one network
+        effort = effort._replace(members=effort.folds)
     if "members" in given:
         effort = effort._replace(folds=given["members"], members=given["members"])
     return effort
@@ -149,6 +154,8 @@ def complete(given: Given, rows: int, schema: Schema, bins: int) -> Recipe:
         validation_fraction=_validation_fraction(rows, given.get("effort", "medium")),
         seed=0,
     )
+    if second_order.is_second_order(given):
+        default = replace(default, **second_order.defaults(given, rows, loss, effort.length))
     recipe = replace(default, **given)
     parameters = recipe.members * parameter_count(recipe, schema)
     if parameters > MOST_PARAMETERS:

@@ -52,7 +52,7 @@ class Rounds:
         self._checkpoints, self._records_gradients = checkpoints, records_gradients
         self._calls: list[tuple[list[tuple[Candidate, int]], FitResult]] = []  # the latest of each
         schema = problem.schema
-        self._expansion = jax.device_put(schema.expansion.widened(training_width(schema)))
+        self._expansion = jax.device_put(schema.expansion.widened(training_width(problem)))
         self._transform: Expansion | None = self._expansion
         matrix = examples.matrix
         if len(matrix) * self._expansion.width <= MOST_EXPANDED:

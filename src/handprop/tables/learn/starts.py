@@ -18,14 +18,17 @@ from handprop.tables.encode.text import NO_ID
 from handprop.tables.learn.candidates import Candidate
 from handprop.tables.learn.optimizer import TableOptimizer
 from handprop.tables.learn.problem import Problem
-from handprop.training.optimizers import adam, sgd
+from handprop.tables.learn.second_order import is_second_order, optimizer_named
+from handprop.training.optimizers import Optimizer, adam, sgd
 from handprop.training.schedules import cosine_schedule
 
 
-def training_width(schema: Schema) -> int:
+def training_width(problem: Problem) -> int:
     """Training adds idle inputs, so that like tables, such as the folds of one, share a program."""
-    width = schema.expansion.width
-    return width if schema.embedded else -(-width // 16) * 16
+    width = problem.schema.expansion.width
+    if problem.schema.embedded or is_second_order(problem.given):  # where each input is costly
+        return width
+    return -(-width // 16) * 16
 
 
 def without_idle_inputs(net: Network, schema: Schema) -> Network:
@@ -37,7 +40,7 @@ def without_idle_inputs(net: Network, schema: Schema) -> Network:
 
 def start(
     problem: Problem, candidate: Candidate, fold: int, steps: int
-) -> tuple[Network, TableOptimizer]:
+) -> tuple[Network, Optimizer]:
     schema, recipe = problem.schema, candidate.recipe
     output, biases = schema.target.last_layer(recipe.loss, recipe.label_smoothing)
     sizes = [len(schema.dense_inputs), *recipe.layers, len(biases)]
@@ -62,10 +65,12 @@ def start(
     weight[vectors] = noise * gains[vectors]
     if recipe.layers and not weight[:, : schema.plain_inputs].any():  # the units must still differ
         bias = random.standard_normal(len(bias), np.float32) / 2
-    idle = (0, 0), (0, training_width(schema) - schema.expansion.width)
+    idle = (0, 0), (0, training_width(problem) - schema.expansion.width)
     layers[0] = _dense(np.pad(weight, idle), bias, layers[0].activation.name)
 
     net = Network((*_embeddings(schema), *layers))
+    if is_second_order(problem.given):
+        return net, optimizer_named(recipe.optimizer)
     return net, _optimizer(candidate, np.pad(gains, idle), steps, problem)
 
 

@@ -21,3 +21,14 @@ jobs:
             3.13
             3.11
       - run: .ci/run
+
+  gpu-compilation:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install ".[cuda]" optax
+      - run: python scripts/gpu_check

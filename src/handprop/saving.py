@@ -10,6 +10,7 @@ from handprop.storage import container
 from handprop.storage.container import Contents, StrPath
 from handprop.storage.networks import OwnActivations, OwnKinds
 from handprop.storage.states import pack, unpack
+from handprop.training.backend.devices import on_host
 from handprop.training.state import TrainState
 
 if TYPE_CHECKING:
@@ -40,8 +41,14 @@ def load(path: StrPath, activations: OwnActivations = (), kinds: OwnKinds = ()) 
     """Read the network, stack, training state or table model that `save` wrote.
 
     A file holds no code. So hand back any user-made `activations`, in a list or by name, and the
-    classes of any user-made `kinds` of layer.
+    classes of any user-made `kinds` of layer. The arrays are on the CPU, unless you have set
+    `jax.default_device`.
     """
+    with on_host():
+        return _loaded(path, activations, kinds)
+
+
+def _loaded(path: StrPath, activations: OwnActivations, kinds: OwnKinds) -> Any:
     contents = container.read(path)
     if contents.description["kind"] != "table model":
         return unpack(contents, path, activations, kinds)

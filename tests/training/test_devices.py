@@ -1,5 +1,6 @@
 """Choosing a device. Where there is no GPU, the second CPU device stands in for the host."""
 
+import pickle
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 from helpers import KEY, assert_close, batch, network
 
 import handprop as hp
+from handprop.interface import checks
 from handprop.sklearn import HandpropClassifier
 from handprop.training import backend
 from handprop.training.backend import devices
@@ -68,13 +70,59 @@ def test_a_model_from_the_default_device_predicts_the_same_on_a_cpu(host, tmp_pa
 
 def test_an_accelerators_loop_has_a_known_length_and_the_same_result(monkeypatch, last_loop, x64):
     """With a known length, XLA's GPU runtime does not read the loop's condition at each step."""
-    net, xs, ys = problem()
-    expected = hp.fit(net, xs, ys, **SETTINGS)
+    (net, xs, ys), settings = problem(), SETTINGS | {"batch_size": 2}
+    expected = hp.fit(net, xs, ys, **settings)
     accelerator = backend.Backend(is_one_cpu=False)
     monkeypatch.setattr(backend, "Backend", lambda is_one_cpu: accelerator)
-    assert_close(hp.fit(net, xs, ys, **SETTINGS).state, expected.state)
-    text = last_loop().compile().as_text()
-    assert '"known_trip_count":{"n":"3"}' in text
+    assert_close(hp.fit(net, xs, ys, **settings).state, expected.state)
+    assert '"known_trip_count":{"n":"5"}' in last_loop().compile().as_text()  # two steps in each
+
+    uneven = settings | {"weights": np.stack([np.ones(20), np.arange(20) < 7])}
+    on_accelerator = hp.fit_ensemble([net, net], xs, ys, **uneven)
+    assert '"known_trip_count":{"n":"5"}' in last_loop().compile().as_text()
+    monkeypatch.undo()
+    expected = hp.fit_ensemble([net, net], xs, ys, **uneven)
+    assert_close((on_accelerator.state, on_accelerator.history), (expected.state, expected.history))
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_loading_and_unpickling_claim_no_memory_on_the_default_device(host, tmp_path):
+    net, xs, ys = problem()
+    hp.save(tmp_path / "state", hp.fit(net, xs, ys, **SETTINGS).state)
+    assert {array.device for array in jax.tree.leaves(hp.load(tmp_path / "state"))} == {host}
+    fitted = HandpropClassifier(epochs=1, members=1).fit(xs, ys)
+    expected, before = fitted.predict_proba(xs), jax.live_arrays()
+    copy = pickle.loads(pickle.dumps(fitted))
+    assert_close(copy.predict_proba(xs), expected, 0)
+    known = set(map(id, before))
+    assert {array.device for array in jax.live_arrays() if id(array) not in known} <= {host}
+    assert copy.model_.networks.first_array.device == host
+
+
+def test_values_on_an_accelerator_are_checked_there(monkeypatch):
+    net = hp.build(KEY, 2, [hp.embedding(4, 2), hp.dense(3, "softmax")])
+    xs, ys = jnp.ones((50, 2)), jnp.ones(50, int)
+    copied, as_array = [], np.asarray
+    monkeypatch.setattr(checks, "is_on_host", lambda array: not isinstance(array, jax.Array))
+    with monkeypatch.context() as spy:
+        spy.setattr(np, "asarray", lambda a, *b, **c: copied.append(a) or as_array(a, *b, **c))
+        hp.loss_and_grad(net, xs, ys, loss=LOSS)
+    assert not any(array is xs or array is ys for array in copied)
+    assert jax.jit(lambda net: hp.loss_and_grad(net, xs, ys, loss=LOSS)[0])(net) > 0
+    for rows, labels, message in [
+        (xs.at[7, 1].set(jnp.inf), ys, r"input at \[7, 1\] is inf"),
+        (xs.at[7, 1].set(4), ys, "row 7 holds 4 at position 1"),
+        (xs, ys.at[9].set(3), r"label at \[9\] is 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            hp.loss_and_grad(net, rows, labels, loss=LOSS)
+
+
+def test_a_job_on_the_cpu_takes_a_precision_that_was_meant_for_the_gpu():
+    net, xs, ys = problem()
+    with jax.default_matmul_precision("TF32_TF32_F32"):
+        outputs = hp.predict(hp.fit(net, xs, ys, **SETTINGS).network, xs)
+    assert_close(outputs, hp.predict(hp.fit(net, xs, ys, **SETTINGS).network, xs), 1e-5)
 
 
 def test_bfloat16_products_train_float32_weights_and_do_not_alarm_the_checker(last_loop):

@@ -26,7 +26,10 @@ def prepare(device: str | None, command: str) -> None:
         found = ["cpu", *(f"{d.platform}:{d.id}" for d in jax.devices() if d.platform != "cpu")]
         message = f"there is no device {device!r}: JAX finds only {', '.join(found)}"
         if found == ["cpu"] and platform in ("gpu", "cuda"):
-            message += ". For an NVIDIA GPU, install handprop[cuda]"
+            message += (
+                ". For an NVIDIA GPU, install handprop[cuda], which needs driver 580 and compute"
+                " capability 7.5 or later. For an older driver or card, install jax[cuda12]"
+            )
         raise ValueError(message) from error
 
 

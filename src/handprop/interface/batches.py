@@ -18,6 +18,7 @@ from handprop.interface.checks import (
     expect_probabilities,
     expect_shape,
     expect_values,
+    in_place,
     is_traced,
 )
 from handprop.interface.losses import (
@@ -41,7 +42,8 @@ def checked_inputs(net: Network, xs: Any) -> Any:
             f" {xs.shape}"
         )
     if takes_ids(net) and not is_traced(xs):
-        _expect_ids(net, np.asarray(xs))
+        with jax.ensure_compile_time_eval():
+            _expect_ids(net, in_place(xs))
     return xs
 
 

@@ -1,6 +1,8 @@
 """Checks on input. Shapes are checked as JAX traces, and values wherever they are concrete."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import jax
@@ -35,16 +37,37 @@ def expect_key(key: Any) -> None:
         raise TypeError(f"the key must be a JAX key such as jax.random.key(0), not {key!r}")
 
 
-def expect_values(array: Any, is_valid: Callable[[np.ndarray], Any], what: str, rule: str) -> None:
+def is_on_host(array: Any) -> bool:
+    return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
+
+
+def in_place(array: Any) -> Any:
+    """For checking values where they lie. On the host, NumPy does that without compiling."""
+    return np.asarray(array) if is_on_host(array) else array
+
+
+def is_finite(array: Any) -> Any:
+    array = in_place(array)
+    return array.__array_namespace__().isfinite(array)
+
+
+def expect_values(array: Any, is_valid: Callable[[Any], Any], what: str, rule: str) -> None:
     """Name the first value that breaks the rule. Traced arrays have no values to check."""
     if isinstance(array, jax.core.Tracer):
         return
-    values = np.asarray(array)
-    valid = np.asarray(is_valid(values))
-    if not valid.all():
-        index = tuple(int(i) for i in np.unravel_index(valid.argmin(), valid.shape))
-        place = f" at {list(index)}" if index else ""
-        raise ValueError(f"{what}{place} is {values[index]!s}, but {rule}")
+    values = in_place(array)
+    with _at_once(values):
+        valid = is_valid(values)
+        if valid.all():
+            return
+    index = tuple(int(i) for i in np.unravel_index(np.asarray(valid).argmin(), valid.shape))
+    place = f" at {list(index)}" if index else ""
+    raise ValueError(f"{what}{place} is {np.asarray(values)[index]!s}, but {rule}")
+
+
+def _at_once(array: Any) -> AbstractContextManager[Any]:
+    """A caller's jit would trace JAX's operations even on a constant."""
+    return jax.ensure_compile_time_eval() if isinstance(array, jax.Array) else nullcontext()
 
 
 def expect_probabilities(array: Any, what: str) -> None:
@@ -76,9 +99,14 @@ def as_floats(values: Any, dtype: Any, what: str) -> Any:
         if array.dtype != dtype:
             array = array.astype(dtype)
         # A finite sum clears every value at once, with no array of answers as large as the data.
-        if not (isinstance(array, jax.core.Tracer) or np.isfinite(np.asarray(array).sum())):
-            expect_values(array, np.isfinite, what, f"must be a finite {dtype} number")
+        if not (isinstance(array, jax.core.Tracer) or _has_finite_sum(in_place(array))):
+            expect_values(array, is_finite, what, f"must be a finite {dtype} number")
     return array
+
+
+def _has_finite_sum(array: Any) -> bool:
+    with _at_once(array):
+        return math.isfinite(array.sum())
 
 
 def as_setting(value: Any, what: str, below: float = np.inf) -> Any:

@@ -27,7 +27,7 @@ from handprop.tables.read.table import Table
 from handprop.tables.settings import CellSettings, FileSettings, Settings, ThresholdSettings
 from handprop.tables.tasks import TASKS, Classification
 from handprop.tables.tasks.tally import Tally
-from handprop.training.backend.devices import beside
+from handprop.training.backend.devices import beside, on_host
 from handprop.training.members import unstack
 
 READING_OPTIONS = [field.name for kind in (CellSettings, FileSettings) for field in fields(kind)]
@@ -60,6 +60,15 @@ class TableModel(Schema):
     def __repr__(self) -> str:
         members, sizes = len(self.networks.layers[-1].bias), self.networks.sizes
         return f"TableModel({self.target.task} {self.target.name!r}, {members} networks of {sizes})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle, which would put JAX's arrays on the default device as it loads them."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"networks": jax.device_get(self.networks)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with on_host():
+            vars(self).update(state, networks=jax.device_put(state["networks"]))
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
         """A class or a number for each row."""

@@ -23,7 +23,7 @@ from handprop.training.state import Best, TrainState, trained_network
 from handprop.training.step import DUE_EVERY, Batch, step
 
 Record = Callable[..., dict[str, Any]]
-Carry = tuple[TrainState, Array]  # and each step's loss
+Carry = tuple[TrainState, Array]  # and each row's loss
 
 
 class Job(NamedTuple):
@@ -48,6 +48,8 @@ class Plan(NamedTuple):
     validation_width: int
     shuffle: bool
     steps: int | None  # in an epoch, if that is to be a constant of the program
+    is_uneven: bool  # whether some members of an ensemble have fewer steps than that
+    has_full_batches: bool  # whether it is known that none has spare places
     backend: Backend
     capacity: int  # the most epochs that one call can report
     fingerprint: str  # of the user's functions
@@ -111,8 +113,12 @@ def train_on_rows(state: TrainState, job: Job, size: Array, plan: Plan) -> tuple
         order = jnp.minimum(jnp.arange(length, dtype=jnp.int32), count - 1)
     steps = partial(_run_steps, plan=plan)
     arguments = (state._replace(best=None), job, order.reshape(-1, plan.width), size)
-    moved, losses = plan.backend.run_steps(steps, *arguments)
-    return moved._replace(best=state.best), losses.sum() * size.astype(losses.dtype)
+    with jax.named_scope("steps"):  # for profiles
+        moved, losses = plan.backend.run_steps(steps, *arguments)
+    taken = (-(-count // size)).astype(state.step.dtype)
+    return moved._replace(best=state.best, step=state.step + taken), losses.sum() * size.astype(
+        losses.dtype
+    )
 
 
 def finish_epoch(
@@ -131,31 +137,43 @@ def finish_epoch(
 def _run_steps(
     state: TrainState, job: Job, batches: Array, size: Array, plan: Plan
 ) -> tuple[TrainState, Array]:
+    """The state's count of steps stays as it is, which spares a GPU a kernel in each of them."""
+
     def one_step(i: Array, is_due: Any, carry: Carry) -> Carry:
-        state, losses = carry
+        before, losses = carry
         positions = lax.dynamic_index_in_dim(batches, i, 0, False, allow_negative_indices=False)
-        xs, ys, weights = _batch(state.network, job.rows, positions, job, plan)
-        if plan.width == 1:
-            batch = Batch(xs, ys, weights, 1.0, 1.0, is_due)
+        xs, ys, weights = _batch(before.network, job.rows, positions, job, plan)
+        if plan.has_full_batches:
+            batch = Batch(xs, ys, weights, float(plan.width), 1.0, is_due)
         else:  # the last batch may be short, and its spare places get weight 0
             rows, full = jnp.minimum(size, job.rows.count - i * size), size.astype(float)
             weights = jnp.where(jnp.arange(plan.width) < rows, weights, 0)
             batch = Batch(xs, ys, weights, full, rows.astype(float) / full, is_due)
-        state, value = step(state, batch, plan.loss, job.optimizer, job.dropout)
-        value = value.astype(losses.dtype)
-        return state, lax.dynamic_update_index_in_dim(
-            losses, value, i, 0, allow_negative_indices=False
+        counted = before._replace(step=before.step + i.astype(before.step.dtype))
+        after, values = step(counted, batch, plan.loss, job.optimizer, job.dropout)
+        after, values = after._replace(step=before.step), values.astype(losses.dtype)
+        if plan.is_uneven:  # a member that has run out of rows stands still
+            has_rows = i * size < job.rows.count
+            after = jax.tree.map(partial(jnp.where, has_rows), after, before)
+            values = jnp.where(has_rows, values, 0)
+        return after, lax.dynamic_update_index_in_dim(
+            losses, values, i, 0, allow_negative_indices=False
         )
 
-    # Each step's loss is kept, because a running float32 total of a million of them drifts.
-    losses = jnp.zeros(len(batches), sum_dtype(state.network))
+    # Each row's loss is kept, because a running float32 total of a million of them drifts.
+    start = state, jnp.zeros(batches.shape, sum_dtype(state.network))
     run = partial(plan.backend.run_step, one_step)
-    if plan.steps and asks_for(job.optimizer.update, "is_due"):
-        return _in_stretches(run, plan.steps, (state, losses))
-    steps = plan.steps or -(-job.rows.count // size)
-    return lax.fori_loop(
-        np.int32(0), steps, lambda i, carry: run(i, i % DUE_EVERY == 0, carry), (state, losses)
-    )
+
+    def any_step(i: Array, carry: Carry) -> Carry:
+        if plan.backend.unroll > 1:  # fusing one step's work into the next would repeat it
+            carry = lax.optimization_barrier(carry[0]), carry[1]
+        return run(i, i % DUE_EVERY == 0, carry)
+
+    if plan.steps is None:
+        return lax.fori_loop(np.int32(0), -(-job.rows.count // size), any_step, start)
+    if asks_for(job.optimizer.update, "is_due"):
+        return _in_stretches(run, plan.steps, start)
+    return lax.fori_loop(np.int32(0), plan.steps, any_step, start, unroll=plan.backend.unroll)
 
 
 def _in_stretches(run: Callable[..., Carry], steps: int, carry: Carry) -> Carry:

@@ -108,13 +108,14 @@ def make_plan(
     """
     loss, validation_loss = _losses(net, options)
     code, width = _fingerprint(net, rule, job, loss, validation_loss), int(job.batch_size)
-    steps, capacity = None, 1
+    steps, is_uneven, has_full_batches, capacity = None, False, False, 1
     if counts is not None:
         counts = np.ravel(np.asarray(counts))
         step_counts = set(-(-counts // width))
         # Unless a loop's length is constant, a GPU's host waits to test its condition at each step.
-        if len(step_counts) == 1 and not backend.is_one_cpu:
-            steps = int(step_counts.pop())
+        if not backend.is_one_cpu:
+            steps, is_uneven = int(max(step_counts)), len(step_counts) > 1
+            has_full_batches = not np.any(counts % width)
         width = min(width, round_up(int(counts.max()), per_doubling=4))
         entries = jax.tree.leaves(history_entry(net, rule, job))
         entry_bytes = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in entries)
@@ -126,6 +127,8 @@ def make_plan(
         validation_width=_validation_width(job, backend),
         shuffle=bool(options.shuffle),
         steps=steps,
+        is_uneven=is_uneven,
+        has_full_batches=has_full_batches or width == 1,
         backend=fastest_for(backend, net, width),
         capacity=capacity,
         fingerprint=code,

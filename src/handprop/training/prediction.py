@@ -15,9 +15,9 @@ from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface import losses
 from handprop.interface.batches import checked_batch, checked_inputs, is_one_array
-from handprop.interface.checks import is_traced
+from handprop.interface.checks import is_on_host, is_traced
 from handprop.interface.networks import without_output_activation
-from handprop.training.backend.devices import beside, is_on_host
+from handprop.training.backend.devices import beside
 from handprop.training.blocks import block_size, in_blocks
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from handprop.core.losses import Loss
 from handprop.core.network import Network
 from handprop.interface.batches import checked_inputs, checked_targets, checked_weights
-from handprop.interface.checks import as_numbers, expect_values
+from handprop.interface.checks import as_numbers, expect_values, is_finite
 from handprop.training.backend import Backend
 from handprop.training.backend.padding import padded
 
@@ -46,7 +46,7 @@ def checked_pair(
         xs = checked_inputs(net, xs)
     else:  # the transform's result is checked as it is traced
         xs = as_numbers(xs, "the input")
-        expect_values(xs, np.isfinite, "the input", "must be a finite number")
+        expect_values(xs, is_finite, "the input", "must be a finite number")
     return xs, checked_targets(net, ys, loss, len(xs))
 
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from handprop.core.network import Network
+from handprop.interface.checks import is_finite
 from handprop.training.backend.programs import compiled
 from handprop.training.loop import Job, Plan, Round, rescored, run_epochs, sum_dtype
 from handprop.training.state import Best, TrainState, first_state, restored
@@ -76,9 +77,14 @@ class Run:
                 self.plan = self.plan._replace(backend=backend.plain)
         return self.call_plainly(function, *args)
 
-    def lowered(self) -> Any:
+    def loop(self) -> tuple[Any, tuple[Any, ...]]:
+        """The jitted loop, and arguments for it."""
         args = self.state, self.job, self.epochs.astype(np.int32)
-        return self._compiled(self.plan, run_epochs, args).lower(*args)
+        return self._compiled(self.plan, run_epochs, args), args
+
+    def lowered(self) -> Any:
+        loop, args = self.loop()
+        return loop.lower(*args)
 
     def _run_epochs(self, epochs: np.ndarray) -> Round:
         return self.call(run_epochs, self.state, self.job, epochs)
@@ -93,7 +99,7 @@ class Run:
         self.state, self.epochs = done.state, self.epochs + ran
         self.diverged = self.diverged | np.asarray(done.diverged)
         for array in jax.tree.leaves(self.state.network):  # the last step comes after the last loss
-            self.diverged |= ~np.isfinite(np.asarray(array)).reshape(*ran.shape, -1).all(axis=-1)
+            self.diverged |= ~np.asarray(is_finite(array).reshape(*ran.shape, -1).all(axis=-1))
         self.stopped = self.diverged | (ran < epochs)
         if self.job.validation is not None and self.state.best is not None:
             self.stopped = self.stopped | (np.asarray(self.state.best.waited) >= self.job.patience)

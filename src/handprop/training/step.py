@@ -81,14 +81,15 @@ def train_step(
 
     size, is_due = len(rows) / jnp.asarray(share), state.step % DUE_EVERY == 0
     batch = Batch(rows, ys, jnp.asarray(weights), size, share, is_due)
-    after, value = step(state._replace(rule=used), batch, loss, optimizer, dropout)
+    after, losses = step(state._replace(rule=used), batch, loss, optimizer, dropout)
     # A state keeps its structure, so that a caller's scan can carry it.
-    return after if hasattr(used, "learn") else after._replace(rule=state.rule), value
+    return after if hasattr(used, "learn") else after._replace(rule=state.rule), losses.sum()
 
 
 def step(
     state: TrainState, batch: Batch, loss: Loss, optimizer: Optimizer, dropout: Any
 ) -> tuple[TrainState, Array]:
+    """The next state, and each row's part of the batch's loss."""
     net, rule = state.network, None if state.rule is None else CheckedRule(state.rule)
     masks = None if dropout is None else _masks(state, len(batch.xs), dropout)
     factors = (batch.weights / batch.size).astype(net.dtype)
@@ -134,7 +135,7 @@ def step(
         offers |= {"grads": lambda: grads, "updates": lambda: updates, "params": lambda: net}
         state = state._replace(rule=_learnt(state.rule, offers))
     net = with_learning_layers(net, moved)
-    return state._replace(network=net, optimizer_state=memory, step=state.step + 1), losses.sum()
+    return state._replace(network=net, optimizer_state=memory, step=state.step + 1), losses
 
 
 def _masks(state: TrainState, rows: int, rate: Any) -> Masks:

@@ -108,11 +108,12 @@ class Embedding(Layer):
 
     def checked_through(self, xs: np.ndarray) -> np.ndarray:
         positions = [position for position in self.positions if position < xs.shape[1]]
-        numbers = xs[:, positions].astype(float)
+        numbers = xs[:, np.array(positions, int)].astype(float)
         is_id, is_padding = self._kinds(numbers)
-        for row, place in np.argwhere(~is_id & ~is_padding)[:1]:
+        if (is_wrong := ~is_id & ~is_padding).any():
+            row, place = np.argwhere(is_wrong)[0]
             raise ValueError(
-                f"row {row} holds {numbers[row, place]:.10g} at position {positions[place]},"
+                f"row {row} holds {float(numbers[row, place]):.10g} at position {positions[place]},"
                 f" but the ids are whole numbers from 0 to {len(self.weight) - 1}. If it stands for"
                 " no id, give the embedding padding="
             )

@@ -17,6 +17,12 @@ T = TypeVar("T")
 # need as long for any step of a few dozen kernels, however small. That side is not measured.
 MOST_CPU_WORK = 1_000_000
 LEAST_WORK = 1000  # no step is cheaper than this much
+# A CPU refuses these. A job that is moved there gets full float32 in their place.
+GPU_PRECISIONS = {
+    *("TF32_TF32_F32", "TF32_TF32_F32_X3", "F16_F16_F32", "BF16_BF16_BF16", "BF16_BF16_F32_X9"),
+    *("ANY_F8_ANY_F8_F32", "ANY_F8_ANY_F8_F32_FAST_ACCUM"),
+    *("ANY_F8_ANY_F8_ANY", "ANY_F8_ANY_F8_ANY_FAST_ACCUM"),
+}
 
 
 def default_device() -> Any:
@@ -57,8 +63,9 @@ def host_device() -> Any:
     return jax.local_devices(backend="cpu")[0]
 
 
-def is_on_host(array: Any) -> bool:
-    return not isinstance(array, jax.Array) or next(iter(array.devices())).platform == "cpu"
+def on_host() -> contextlib.AbstractContextManager[None]:
+    """New arrays claim no GPU memory, unless the caller has chosen a device."""
+    return _using(device_for(prefers_cpu=True))
 
 
 def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
@@ -67,9 +74,19 @@ def beside(net: Network) -> contextlib.AbstractContextManager[Any]:
     if not isinstance(weight, jax.Array) or is_traced(weight):
         return contextlib.nullcontext()
     device, *others = weight.devices()
-    if others or device == default_device() or (jax.default_device.value and not weight.committed):
-        return contextlib.nullcontext()
-    return jax.default_device(device)
+    if others or (jax.default_device.value and not weight.committed):
+        device = default_device()
+    return _using(device)
+
+
+@contextlib.contextmanager
+def _using(device: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as scope:
+        if device != default_device():  # even the same device would make jit compile anew
+            scope.enter_context(jax.default_device(device))
+        if jax.default_matmul_precision.value in GPU_PRECISIONS and device.platform == "cpu":
+            scope.enter_context(jax.default_matmul_precision("highest"))
+        yield
 
 
 def mesh_of(array: Any) -> Mesh | None:
@@ -92,6 +109,5 @@ def running_on(device: Any) -> Iterator[None]:
     with contextlib.ExitStack() as scope:
         if not jax.sharding.get_abstract_mesh().empty:  # a caller's mesh counts only as `mesh=`
             scope.enter_context(jax.set_mesh(None))
-        if device != default_device():  # even the same device would make jit compile anew
-            scope.enter_context(jax.default_device(device))
+        scope.enter_context(_using(device))
         yield

@@ -16,7 +16,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from handprop.training.backend import processes
 from handprop.training.backend.devices import mesh_of
 from handprop.training.backend.padding import padded_size, with_room
-from handprop.training.backend.plain import Backend
+from handprop.training.backend.plain import REPEATABLE, Backend
 
 T = TypeVar("T")
 
@@ -42,7 +42,12 @@ class _OnMesh(Backend):
     def compile(self, function: Callable[..., Any], in_axes: Any) -> Any:
         if in_axes is not None:
             function = _over_members(jax.vmap(function, in_axes), in_axes, self.mesh)
-        return jax.jit(function, out_shardings=NamedSharding(self.mesh, WHOLE))
+        whole = NamedSharding(self.mesh, WHOLE)
+        return jax.jit(function, out_shardings=whole, compiler_options=REPEATABLE)
+
+    @property
+    def unroll(self) -> int:
+        return 1  # a step that is worth sharing is long
 
     def put(self, tree: T) -> T:
         def on_every_device(leaf: Any) -> Any:

@@ -15,6 +15,9 @@ T = TypeVar("T")
 
 # On a CPU, vmap pays only for many tiny members. Others run one to a core, exactly as `fit` would.
 FEWEST_TO_VMAP, MOST_VMAPPED_WORK = 32, 400
+# A GPU would otherwise pick its kernels by timing them, and add up in any order. A resumed run
+# could then differ from an unbroken one.
+REPEATABLE = {"xla_gpu_deterministic_ops": True}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Backend:
 
     def compile(self, function: Callable[..., Any], in_axes: Any) -> Any:
         """`function` under jit and, given `in_axes`, under vmap over an ensemble's members."""
-        return jax.jit(function if in_axes is None else jax.vmap(function, in_axes))
+        function = function if in_axes is None else jax.vmap(function, in_axes)
+        return jax.jit(function, compiler_options=None if self.is_one_cpu else REPEATABLE)
 
     @property
     def plain(self) -> "Backend":
@@ -35,6 +39,11 @@ class Backend:
         return self
 
     # Inside the compiled loop
+
+    @property
+    def unroll(self) -> int:
+        """Steps in one turn of the loop. On a GPU they share the kernels that count and record."""
+        return 1 if self.is_one_cpu else 2
 
     def run_steps(self, loop: Callable[..., T], *args: Any) -> T:
         return loop(*args)

@@ -95,6 +95,8 @@ def step(
     factors = (batch.weights / batch.size).astype(net.dtype)
     losses, trace, deltas = _weighted_passes(net, batch, factors, loss, masks, rule)
     grads = gradient_sum(net, trace, deltas)
+    if len(batch.xs) > 1:  # one row's gradient is quicker if XLA fuses it into the update
+        grads = jax.lax.optimization_barrier(grads)  # without it, XLA copies the weights each step
 
     def value_at(other: Network) -> Array:
         trace = batch_forward(other, batch.xs, masks)

@@ -67,7 +67,7 @@ def _mean_outputs(nets: Network, expansion: Expansion, is_classes: bool, rows: A
 def expand(expansion: Expansion, matrix: np.ndarray) -> np.ndarray:
     if len(matrix) == 0:
         return np.zeros((0, expansion.width), np.float32)
-    return np.asarray(in_blocks(partial(_expand, expansion), 256, matrix))
+    return np.require(in_blocks(partial(_expand, expansion), 256, matrix), None, "W")
 
 
 @jax.jit

@@ -9,10 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from handprop.core.network import Network
 from handprop.interface.checks import is_traced
-from handprop.training.backend.padding import aligned_zeros, padded
+from handprop.training.backend.padding import aligned_empty, padded
 from handprop.training.backend.threads import on_every_core
 
 BLOCK_SIZES = (1, 16, 256, 1024, 4096, 16384)
@@ -33,27 +34,29 @@ def _cheapest(rows: int, row_work: int, width: int) -> int:
     return min(sizes, key=lambda size: -(-rows // size) * (CALL_WORK + size * row_work))
 
 
-def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Any:
+def in_blocks(function: Callable[..., Array], size: int, *arrays: Any) -> Any:
     """Apply a jitted row-by-row function. Several blocks' results are joined on the host."""
     rows, arrays = len(arrays[0]), jax.tree.map(np.asarray, arrays)
     if rows == size:
         return function(*arrays)
 
-    def block(start: int) -> Any:
+    def block(start: int) -> Array:
         return function(*jax.tree.map(lambda a: padded(a[start : start + size], size), arrays))
 
-    def store(start: int, part: Any) -> None:
-        for whole, new in zip(jax.tree.leaves(result), jax.tree.leaves(part), strict=True):
-            whole[start : start + size] = np.asarray(new)[: rows - start]
+    def store(start: int, part: Array) -> None:
+        result[start : start + size] = np.asarray(part)[: rows - start]
 
     first, rest = block(0), range(size, rows, size)  # this compiles, before threads would each
     if is_traced(first):  # a caller's jit traces even constant rows
         return function(*arrays)
-    result = jax.tree.map(lambda part: aligned_zeros((rows, *part.shape[1:]), part.dtype), first)
-    store(0, first)
+    if not rest:
+        return np.asarray(first)[:rows]
+    result = aligned_empty((rows, *first.shape[1:]), first.dtype)
     if len(rest) < FEWEST_FOR_THREADS:
-        for start in rest:
-            store(start, block(start))
-        return result
-    on_every_core(lambda start: store(start, block(start)), rest)
+        launched = {start: block(start) for start in rest}  # all of them, before any is awaited
+        for start, part in launched.items():
+            store(start, part)
+    else:
+        on_every_core(lambda start: store(start, block(start)), rest)
+    store(0, first)
     return result

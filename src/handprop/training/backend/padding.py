@@ -25,7 +25,7 @@ def padded(array: Any, rows: int) -> Any:
     if len(array) == rows:
         return array
     array = np.asarray(array)
-    longer = np.empty((rows, *array.shape[1:]), array.dtype)
+    longer = aligned_empty((rows, *array.shape[1:]), array.dtype)
     longer[: len(array)], longer[len(array) :] = array, array[-1]
     return longer
 
@@ -37,15 +37,15 @@ def on_device(array: Any, rows: int) -> Array:
 
 
 def with_room(array: Any, rows: int) -> np.ndarray:
-    longer = aligned_zeros((rows, *array.shape[1:]), jax.dtypes.canonicalize_dtype(array.dtype))
-    longer[: len(array)] = array
+    longer = aligned_empty((rows, *array.shape[1:]), jax.dtypes.canonicalize_dtype(array.dtype))
+    longer[: len(array)], longer[len(array) :] = array, 0
     return longer
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """JAX copies an array that starts off a 64-byte boundary, and far more slowly than NumPy."""
     size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
 

@@ -4,6 +4,7 @@ import csv
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from handprop.tables.model import TableModel, row_blocks
 from handprop.tables.notes import Notes
 from handprop.tables.read.files import read_parts
 from handprop.tables.read.names import apart_from
+from handprop.tables.read.table import Table
 from handprop.tables.tasks import Classification, Regression, Target
 from handprop.views.text import note, spreadsheet_cell
 
@@ -28,7 +30,8 @@ def run(options: Namespace) -> int:
         model.ranges_for(coverage)
     width = max(len(target.classes), len(model.used) if reasons else 1)
     expected = model.expected_to_answer._replace(names=[*model.names, *options.keep])
-    for number, table in enumerate(read_parts(options.file, settings, expected, Notes(note))):
+    parts = read_parts(options.file, settings, expected, Notes(note))
+    for number, table in enumerate(_read_ahead(parts)):
         kept = [table.cells(table.locate(name)) for name in options.keep]
         matrix = model.compact_table(table, conventions, surprises)
         if number == 0:
@@ -61,6 +64,16 @@ def run(options: Namespace) -> int:
         )
         note(f"The effects add up to the probability of {which}.")
     return 0
+
+
+def _read_ahead(parts: Iterator[Table]) -> Iterator[Table]:
+    """Another thread reads each later part while the one before it is answered."""
+    table = next(parts, None)  # a pipe may block here, and Ctrl-C must not wait for it
+    with ThreadPoolExecutor(1) as reader:
+        while table is not None:
+            following = reader.submit(next, parts, None)
+            yield table
+            table = following.result()
 
 
 def _reason_count(model: TableModel, wanted: int | None) -> int:

@@ -81,7 +81,8 @@ class Values(NamedTuple):
     def of(cls, cells: Cells, read_part: Callable[[pa.Array], np.ndarray]) -> "Values":
         values = np.full(len(cells), np.nan)
         for part in cells.parts:
-            np.copyto(values, read_part(part), where=to_flags(pc.is_valid(part)))
+            is_filled = to_flags(pc.is_valid(part)) if part.null_count else True
+            np.copyto(values, read_part(part), where=is_filled)
         stray = np.flatnonzero(np.isinf(values))
         values[stray] = np.nan
         return cls(values, stray)

@@ -9,6 +9,7 @@ from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from handprop.tables.notes import Notes, counted
@@ -94,10 +95,9 @@ def _are_decimals(lines: Sequence[str]) -> bool:
 
 
 def _regular_rows(lines: list[str], separator: str, width: int) -> Rows | None:
-    """Arrow's parser, which is several times faster, if each line is one row with no padding."""
+    """Arrow's parser, which is several times faster, if each line is one row."""
     block = "".join(lines)
-    is_padded = block.startswith(" ") or f"{separator} " in block or "\n " in block
-    if width == 1 or not lines or is_padded or lines[-1].count('"') % 2:
+    if width == 1 or not lines or lines[-1].count('"') % 2:
         return None
     names = [str(i) for i in range(width)]
     try:
@@ -111,7 +111,18 @@ def _regular_rows(lines: list[str], separator: str, width: int) -> Rows | None:
         )
     except pa.ArrowInvalid:
         return None
-    return (table.columns, np.arange(len(lines))) if len(table) == len(lines) else None
+    columns = table.columns
+    padded = [i for i in range(width) if _is_padded(columns[i])] if " " in block else []
+    if len(table) != len(lines) or (padded and '"' in block):  # Arrow misses a quote after a space
+        return None
+    for i in padded:
+        cells = pc.ascii_ltrim(columns[i], " ")
+        columns[i] = pc.if_else(pc.equal(cells, ""), None, cells)
+    return columns, np.arange(len(lines))
+
+
+def _is_padded(column: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.starts_with(column, " ")).as_py())
 
 
 def _any_rows(

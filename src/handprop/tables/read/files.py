@@ -157,7 +157,7 @@ def _text_parts(
 
 def _likely_encoding(file: IO[bytes], usual: str) -> str:
     """Judged from the lines that can tell, so that a large file need not be in memory."""
-    lines = list(itertools.islice((line for line in file if not line.isascii()), 1000))
+    lines = list(itertools.islice(itertools.filterfalse(bytes.isascii, file), 1000))
     file.seek(0)
     if not lines:
         return "utf-8"

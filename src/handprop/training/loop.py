@@ -150,7 +150,9 @@ def _run_steps(
             weights = jnp.where(jnp.arange(plan.width) < rows, weights, 0)
             batch = Batch(xs, ys, weights, full, rows.astype(float) / full, is_due)
         counted = before._replace(step=before.step + i.astype(before.step.dtype))
-        after, values = step(counted, batch, plan.loss, job.optimizer, job.dropout)
+        after, values = step(
+            counted, batch, plan.loss, job.optimizer, job.dropout, plan.backend.is_one_cpu
+        )
         after, values = after._replace(step=before.step), values.astype(losses.dtype)
         if plan.is_uneven:  # a member that has run out of rows stands still
             has_rows = i * size < job.rows.count

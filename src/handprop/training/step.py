@@ -87,7 +87,12 @@ def train_step(
 
 
 def step(
-    state: TrainState, batch: Batch, loss: Loss, optimizer: Optimizer, dropout: Any
+    state: TrainState,
+    batch: Batch,
+    loss: Loss,
+    optimizer: Optimizer,
+    dropout: Any,
+    is_cpu_loop: bool = False,
 ) -> tuple[TrainState, Array]:
     """The next state, and each row's part of the batch's loss."""
     net, rule = state.network, None if state.rule is None else CheckedRule(state.rule)
@@ -95,8 +100,8 @@ def step(
     factors = (batch.weights / batch.size).astype(net.dtype)
     losses, trace, deltas = _weighted_passes(net, batch, factors, loss, masks, rule)
     grads = gradient_sum(net, trace, deltas)
-    if len(batch.xs) > 1:  # one row's gradient is quicker if XLA fuses it into the update
-        grads = jax.lax.optimization_barrier(grads)  # without it, XLA copies the weights each step
+    if is_cpu_loop and len(batch.xs) > 1:  # otherwise it is quicker to fuse them into the update
+        grads = jax.lax.optimization_barrier(grads)  # or XLA would copy the weights in each step
 
     def value_at(other: Network) -> Array:
         trace = batch_forward(other, batch.xs, masks)

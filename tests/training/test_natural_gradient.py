@@ -48,6 +48,12 @@ def test_it_beats_a_tuned_adam_resumes_exactly_and_returns_an_average(tmp_path):
     np.testing.assert_array_equal(hp.flatten(resumed.network), hp.flatten(whole.network))
 
 
+def test_steps_that_raise_the_loss_are_cut_so_that_a_wide_network_fits_a_few_rows():
+    xs = np.linspace(-1, 1, 200)[:, None]
+    result = fit(hp.init(KEY, [1, 64, 64, 1], "tanh"), xs, xs**2, 500)
+    assert error(result.network, xs, xs**2) < 0.002
+
+
 def test_dead_units_constant_inputs_and_frozen_layers_do_no_harm():
     xs, ys = waves(1000)
     xs = np.c_[xs, np.zeros(1000), np.full(1000, 3.0)]

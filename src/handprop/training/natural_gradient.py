@@ -5,6 +5,7 @@ and the mean x xᵀ. Dividing the gradient by that takes two small inverses.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +31,7 @@ MOMENTUM = 0.8
 FACTOR_MEMORY = 0.7  # the share of a factor that outlasts a refresh
 STEADY_STEPS, RATE_POWER, DAMPING_POWER = 300, 0.75, 2
 LEAST_DAMPING = 1e-4
+TRUST_GAIN, TRUST_CUT, LEAST_TRUST = 1.1, 0.8, 1e-3
 AVERAGED_SHARE = 0.05  # of the steps so far
 
 
@@ -39,6 +41,7 @@ class NaturalGradientState(NamedTuple):
     lag: Network  # the average of the latest weights, less the present ones
     factors: tuple[KroneckerFactors, ...]
     inverses: tuple[KroneckerFactors, ...]
+    trust: Array  # the share of the rate that is used
 
 
 @jax.tree_util.register_dataclass
@@ -54,7 +57,7 @@ class NaturalGradient:
             _empty_factors(i, layer, net) for i, layer in enumerate(widened(net).layers)
         )
         zeros = zeros_like(net)
-        return NaturalGradientState(jnp.int32(0), zeros, zeros, factors, factors)
+        return NaturalGradientState(jnp.int32(0), zeros, zeros, factors, factors, jnp.float32(1))
 
     def update(
         self,
@@ -69,6 +72,8 @@ class NaturalGradient:
         row_weights: Array,
         batch_size: Any,
         is_due: Any,
+        value: Array,
+        value_fn: Callable[[Network], Array],
     ) -> tuple[Network, NaturalGradientState]:
         def refreshed() -> Any:
             if (loss.after(net.layers[-1].activation) or loss).hessian_factor is None:
@@ -89,12 +94,25 @@ class NaturalGradient:
 
         velocity = jax.tree.map(pushed, state.velocity, directions)
         rate, count = self._rate(state.step), next_count(state.step)
-        updates = jax.tree.map(lambda v: (-rate * v).astype(v.dtype), velocity)
+
+        def step_with(trust: Array) -> Network:
+            return jax.tree.map(lambda v: (-trust * rate * v).astype(v.dtype), velocity)
+
+        def tested_trust() -> Array:
+            """A step that would raise its own batch's loss is too long for the curvature."""
+            there = jax.tree.map(lambda w, u: (w + u).astype(w.dtype), net, step_with(state.trust))
+            trust = jnp.where(
+                value_fn(there) <= value, TRUST_GAIN * state.trust, TRUST_CUT * state.trust
+            )
+            return trust.clip(LEAST_TRUST, 1)
+
+        trust = jax.lax.cond(is_due, tested_trust, lambda: state.trust)
+        updates = step_with(trust)
 
         # The batches' noise scatters the weights around a better point, which their average finds.
         kept = jnp.maximum(0, 1 - 1 / (AVERAGED_SHARE * count.astype(float)))
         lag = jax.tree.map(lambda lag, u: (kept * (lag - u)).astype(lag.dtype), state.lag, updates)
-        return updates, NaturalGradientState(count, velocity, lag, factors, inverses)
+        return updates, NaturalGradientState(count, velocity, lag, factors, inverses, trust)
 
     def _rate(self, step: Array) -> Any:
         if callable(self.learning_rate):
@@ -110,7 +128,8 @@ def _shrunk(step: Array, power: float) -> Array:
 def _factors(layer: Layer, xs: Array, deltas: Array) -> KroneckerFactors:
     if _is_like(layer, Dense) or _is_like(layer, Embedding):
         return KroneckerFactors(*layer.kronecker_factors(xs, deltas))
-    return KroneckerFactors(*Layer.kronecker_factors(layer, xs, deltas))  # 1, and the whole block
+    # Any other layer's curvature is one matrix over all its parameters, times an input factor of 1.
+    return KroneckerFactors(*Layer.kronecker_factors(layer, xs, deltas))
 
 
 def _is_like(layer: Layer, kind: type[Layer]) -> bool:
@@ -120,16 +139,16 @@ def _is_like(layer: Layer, kind: type[Layer]) -> bool:
 
 def _empty_factors(i: int, layer: Layer, net: Network) -> KroneckerFactors:
     (inputs, units), dtype = layer.sizes, widened(net).dtype
-    shapes = jax.eval_shape(
+    outlines = jax.eval_shape(
         _factors, layer, jnp.zeros((1, inputs), dtype), jnp.zeros((1, 1, units), dtype)
     )
-    side = max(len(shape) for shape in shapes if shape.ndim == 2)
+    side = max(outline.shape[0] for outline in outlines if outline.ndim == 2)
     if side > LONGEST_SIDE:
         raise ValueError(
             f"the natural gradient inverts matrices of up to {LONGEST_SIDE:,} rows, but layer {i}"
             f" needs one of {side:,}: use a narrower layer, or hp.adam"
         )
-    return KroneckerFactors(*(jnp.zeros(shape.shape, dtype) for shape in shapes))
+    return KroneckerFactors(*(jnp.zeros(outline.shape, dtype) for outline in outlines))
 
 
 def _with_batch(
@@ -152,7 +171,7 @@ def _inverse(factor: Array, damping: Any) -> Array:
         return jnp.ones_like(factor)
     mean = (factor if factor.ndim == 1 else factor.diagonal()).mean()
     scaled = factor / jnp.maximum(mean, jnp.finfo(factor.dtype).tiny)
-    if factor.ndim == 1:  # of ids, most of which a few batches miss, so it is damped far more
+    if factor.ndim == 1:  # an embedding's counts of ids, which a few batches estimate poorly
         return 1 / (scaled + 1)
     identity = jnp.eye(len(factor), dtype=factor.dtype)
     inverse = solve(cholesky(scaled + jnp.asarray(damping, factor.dtype) * identity), identity)
@@ -187,8 +206,8 @@ def natural_gradient(learning_rate: Rate = 0.1, damping: float = 0.01) -> Natura
     """K-FAC, for `fit`: for smooth functions, with networks of any usual size.
 
     It needs no tuning. In one of the first steps, a weight moves by about `learning_rate` over the
-    root of its unit's number of inputs. A number then shrinks by itself, and a function of the step
-    is followed as it is. The `damping` is in units of a factor's mean eigenvalue, and shrinks too.
-    `fit` returns an average of the latest weights.
+    root of its unit's number of inputs. That rate then decays, unless it is a function of the step,
+    and is cut for as long as steps raise the loss. The `damping` is in units of a factor's mean
+    eigenvalue, and decays too. `fit` returns an average of the latest weights.
     """
     return NaturalGradient(as_rate(learning_rate), as_setting(damping, "the damping"))

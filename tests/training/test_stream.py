@@ -69,3 +69,10 @@ def test_each_item_ends_its_own_last_batch_whatever_its_size_or_kind_of_target(x
         state = hp.fit(net, [item], batch_size=4, epochs=1, state=state, **SETTINGS).state
     assert state.step == 10
     assert_close(hp.fit(net, items, epochs=1, **SETTINGS).network, state.network)
+
+
+def test_targets_that_the_loss_never_reads_do_not_abort_the_compiler():
+    toward_zero = hp.Loss(lambda output, y: (output**2).sum() / 2, lambda output, y: output)
+    settings = {"loss": toward_zero, "optimizer": hp.sgd(0.1), "epochs": 3}
+    first, *_, last = hp.fit(NET, lambda: pieces(8), **settings).history["loss"]
+    assert last < first

@@ -116,9 +116,8 @@ def train_on_rows(state: TrainState, job: Job, size: Array, plan: Plan) -> tuple
     with jax.named_scope("steps"):  # for profiles
         moved, losses = plan.backend.run_steps(steps, *arguments)
     taken = (-(-count // size)).astype(state.step.dtype)
-    return moved._replace(best=state.best, step=state.step + taken), losses.sum() * size.astype(
-        losses.dtype
-    )
+    total = losses.sum() * size.astype(losses.dtype)
+    return moved._replace(best=state.best, step=state.step + taken), total
 
 
 def finish_epoch(
@@ -137,7 +136,7 @@ def finish_epoch(
 def _run_steps(
     state: TrainState, job: Job, batches: Array, size: Array, plan: Plan
 ) -> tuple[TrainState, Array]:
-    """The state's count of steps stays as it is, which spares a GPU a kernel in each of them."""
+    """The state's count of steps stays as it is, which spares a GPU a launch in each of them."""
 
     def one_step(i: Array, is_due: Any, carry: Carry) -> Carry:
         before, losses = carry

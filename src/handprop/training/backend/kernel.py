@@ -82,7 +82,8 @@ class OneKernel(Backend):
                 return inner(*args), jax.lax.optimization_barrier(args)
 
         with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
-            return jax.jit(kernel)(*args)[0]
+            outputs = jax.jit(kernel)(*args)
+        return jax.lax.optimization_barrier(outputs)[0]  # or JAX would prune those unused outputs
 
     def run_step(self, step: Callable[..., T], *args: Any) -> T:
         return products.inlined(step, *args) if self.has_batches else step(*args)

@@ -15,6 +15,7 @@ from handprop.cli import environment
 from handprop.training.run import Run
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several workers may share one GPU
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin, which stalls the other workers
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 if jax.default_backend() != "cpu":  # the tolerances are float32's, not TF32's

@@ -68,3 +68,7 @@ def r2(answers, truth):
 def write(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def training_positions(trained):
+    return trained.workings.origins[0].positions[: trained.scores["training"]["rows"]]

@@ -83,14 +83,9 @@ def test_a_grid_search_over_a_pipeline_and_changing_row_counts_compile_little(co
     assert search.best_params_ == {"handpropregressor__rate": 1e-2}
     for rows in range(1, 150, 7):
         assert search.predict(xs[:rows]).shape == (rows,)
-    assert (
-        1
-        <= sum(
-            "run_epochs" in name or "last_z" in name or "mean_answer" in name
-            for name in compilations()
-        )
-        <= 4
-    )
+    compiled = compilations()
+    assert sum("run_epochs" in name for name in compiled) <= 4
+    assert 1 <= sum("_mean_outputs" in name for name in compiled) <= 3  # for 1, 16 and 256 rows
 
 
 def test_labels_keep_their_type_and_case(tmp_path):

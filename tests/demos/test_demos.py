@@ -66,5 +66,9 @@ def test_the_true_gradient_reaches_a_median_of_98_percent(data_folder):
 
 def test_levenberg_marquardt_ends_below_adam(handprop):
     result = handprop("demo", "fit")
-    errors = [float(line.split()[-1]) for line in result.out.splitlines()[4:10]]
-    assert (result.status, errors[-1] < errors[2] / 2 < errors[0]) == (0, True)
+    assert result.status == 0
+    last_errors = {
+        line[:20].strip(): float(line.split()[-1]) for line in result.out.splitlines()[4:12]
+    }
+    assert last_errors["Levenberg-Marquardt"] < last_errors["Adam"] / 2
+    assert last_errors["Natural gradient"] < 1.5 * last_errors["Adam"] < 0.015

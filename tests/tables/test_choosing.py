@@ -5,7 +5,7 @@ import optax
 import pandas as pd
 import pytest
 from helpers import assert_same, network
-from samples import fit, r2, said
+from samples import fit, r2, said, training_positions
 
 import handprop as hp
 from handprop import tables
@@ -78,7 +78,7 @@ def test_no_test_row_reaches_any_choice():
     frame = pd.DataFrame({"x": XS[:, 0], "z": XS[:, 1], "y": np.exp(LINE)})
     frame["note"] = [f"{'fine' if x > 0 else 'poor'} item number {i}" for i, x in enumerate(LINE)]
     first = fit(frame, members=3, epochs=10)
-    is_test = ~frame.index.isin(first.workings.places.numbers)
+    is_test = ~frame.index.isin(training_positions(first))
     frame.loc[is_test, ["x", "y"]] = frame.loc[is_test, ["x", "y"]].to_numpy()[::-1] * 1.1
     frame.loc[is_test, "note"] = "other words altogether"
     second = fit(frame, members=3, epochs=10)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import fit, r2, said
+from samples import fit, r2, said, training_positions
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import handprop as hp
@@ -46,7 +46,7 @@ def panel():
 
 def test_with_a_group_and_a_time_the_test_rows_are_the_latest(panel):
     frame, trained = panel
-    training = frame.iloc[trained.workings.places.numbers]
+    training = frame.iloc[training_positions(trained)]
     test = frame.drop(training.index)
     assert training["month"].max() < test["month"].min()
     assert trained.scores["test"]["rows"] == len(test)

@@ -137,12 +137,12 @@ def loss_for(output: Activation, loss: str | Loss) -> Loss:
     if loss == cross_entropy:
         other = "binary_cross_entropy" if output.name == "sigmoid" else "squared_error"
         raise ValueError(
-            f"cross_entropy needs probabilities that sum to 1, which a {output.name} output does"
-            f" not give: write output='softmax', or loss={other!r}"
+            f"cross_entropy needs probabilities that sum to 1, which the output {output.name!r}"
+            f" does not give: write output='softmax', or loss={other!r}"
         )
     if loss == binary_cross_entropy and output.name != "sigmoid":
         raise ValueError(
-            f"binary_cross_entropy needs probabilities, which a {output.name} output does not"
-            " give: write output='sigmoid', or loss='squared_error'"
+            f"binary_cross_entropy needs probabilities, which the output {output.name!r} does"
+            " not give: write output='sigmoid', or loss='squared_error'"
         )
     return loss

@@ -34,7 +34,7 @@ def predict(net: Network, xs: ArrayLike, *, logits: bool = False) -> Array:
     rows = checked_inputs(net, xs)
     with beside(net):
         outputs = _over_rows(_outputs, without_output_activation(net) if logits else net, rows)
-        return jnp.asarray(outputs)
+        return outputs if isinstance(outputs, jax.Array) else jax.device_put(outputs)
 
 
 def evaluate(net: Network, xs: ArrayLike, ys: Any, *, loss: str | Loss) -> Scores:
@@ -52,16 +52,14 @@ def evaluate(net: Network, xs: ArrayLike, ys: Any, *, loss: str | Loss) -> Score
         if not marks or is_regression:
             return _as_scores(values.mean(), None)
         is_one_class, top_is_right, labels_right = marks
-        means = is_one_class.all(), top_is_right.mean(), labels_right.mean()
-        return _as_scores(values.mean(), means)
+        xp: Any = jnp if is_traced(scores) else np
+        accuracy = xp.where(is_one_class.all(), top_is_right.mean(), labels_right.mean())
+        return _as_scores(values.mean(), accuracy)
 
 
 @jax.jit  # which is several times quicker than `device_put`
-def _as_scores(loss: Any, means: Any) -> Scores:
-    if means is None:
-        return Scores(loss, None)
-    has_one_class_per_row, top_accuracy, label_accuracy = means
-    return Scores(loss, jnp.where(has_one_class_per_row, top_accuracy, label_accuracy))
+def _as_scores(loss: Any, accuracy: Any) -> Scores:
+    return Scores(loss, accuracy)
 
 
 @jax.jit

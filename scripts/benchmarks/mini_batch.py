@@ -1,7 +1,7 @@
 """Mini-batch Adam from NumPy arrays, shuffling included: `hp.fit` against JAX, PyTorch and the MLP.
 
 PyTorch and scikit-learn run in each of their modes, and the fastest counts. `--no-peers` races
-only JAX. So does `--cliffs`, on both sides of each size rule in handprop's training/tuning.py.
+only JAX. So does `--cliffs`, on both sides of each size rule in training/backend/kernel.py.
 """
 
 import copy

@@ -35,7 +35,7 @@ def race(contenders: dict[str, Job], turns: int = 7, least: float = 0) -> dict[s
 
 
 def _timed(job: Job, least: float) -> tuple[float, Any]:
-    time.sleep(0.05)  # the last library's threads spin for a while, and would slow this one
+    time.sleep(0.2)  # the last library's threads spin for a while, and would slow this one
     start, calls = time.perf_counter(), 0
     while True:
         result, calls = jax.block_until_ready(job()), calls + 1

@@ -25,7 +25,7 @@ ON_GPU = [
     "ensembles",
 ]
 ARGUMENTS = {
-    "tests": ["-m", "pytest", "-q", "-n", "4", HERE.parents[1] / "tests"],
+    "tests": ["-m", "pytest", "-q", "-n", "4", "--optimised", HERE.parents[1] / "tests"],
     "cliffs": [HERE / "mini_batch.py", "--cliffs"],
     "loop_graph": [HERE / "mini_batch.py", "--no-peers"],
     "unrolled": [HERE / "mini_batch.py", "--no-peers"],

@@ -25,6 +25,7 @@ def train(handprop, tmp_path):
     return run
 
 
+@pytest.mark.optimised
 def test_the_script_trains_on_generated_data_and_sends_only_results_to_standard_output(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "train.py"
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
@@ -243,6 +244,7 @@ def test_a_test_file_that_repeats_training_rows_is_called_out(train):
     assert "also hold 120 test rows" in train("--test", "shop.csv").err
 
 
+@pytest.mark.optimised
 def test_penguins_and_concrete(handprop, data_folder):
     penguins = handprop("train", data_folder / "penguins.csv", "--target", "species", "--json")
     assert penguins.json()["test"]["accuracy"] >= 0.96

@@ -9,6 +9,8 @@ import handprop as hp
 from handprop.demos import binary, three_class
 from handprop.demos.article_rows import article_rows
 
+pytestmark = pytest.mark.optimised
+
 
 def test_binary_gets_every_held_out_row(capsys):
     assert binary.run()

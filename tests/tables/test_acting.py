@@ -84,6 +84,7 @@ def test_the_ranks_are_those_of_conformal_prediction(rows, coverage, ranks):
     assert tuple(np.add(found, rows // 2)) == ranks
 
 
+@pytest.mark.optimised
 def test_a_new_id_gets_a_wider_range_than_a_known_one():
     def visits(ids, seed):
         noise = np.random.default_rng(seed).normal(size=len(ids))
@@ -108,6 +109,7 @@ def walks(seed=0, days=150, shops=30):
     )
 
 
+@pytest.mark.optimised
 def test_a_forecasts_ranges_come_from_forecasts_and_never_from_test_rows():
     frame = walks()
     trained = fit(frame, members=2, epochs=20)
@@ -177,6 +179,7 @@ def cosine(a, b):
     return np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
 
 
+@pytest.mark.optimised
 def test_reasons_add_up_and_are_close_to_shapley_values(priced):
     model, rows = priced.model, prices(40, seed=2).drop(columns="y")
     reasons = model.reasons(rows[rows.columns[::-1]])

@@ -46,6 +46,7 @@ def calls(monkeypatch):
     return seen
 
 
+@pytest.mark.optimised
 def test_a_smooth_table_gets_networks_that_ignore_the_bins():
     trained = tables.train(XS, LINE + NOISE / 2)
     model = trained.model
@@ -55,6 +56,7 @@ def test_a_smooth_table_gets_networks_that_ignore_the_bins():
     assert r2(model.predict(XS), LINE) > 0.98
 
 
+@pytest.mark.optimised
 def test_a_table_of_steps_gets_bins_and_the_losers_are_dropped_early(calls):
     xs = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
     model = tables.train(xs, steps(xs), epochs=20).model
@@ -116,6 +118,7 @@ def test_more_effort_trains_more(calls):
     assert 9 * work("low") < 3 * work("medium") < work("high")
 
 
+@pytest.mark.optimised
 def test_out_of_fold_answers_cover_every_row_and_come_from_networks_that_never_saw_it():
     labels = (LINE > 0).astype(int)
     labels[:30] = 1 - labels[:30]
@@ -131,6 +134,7 @@ def test_out_of_fold_answers_cover_every_row_and_come_from_networks_that_never_s
     assert 0 < r2(unseen, STEPS + NOISE) < r2(seen, STEPS + NOISE) - 0.05
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("loss", [None, "poisson"])
 @pytest.mark.parametrize("kind", ["counts", "amounts"])
 def test_a_skewed_target_is_answered_in_its_units_without_bias(kind, loss, tmp_path):

@@ -92,6 +92,7 @@ def test_the_model_holds_its_reading():
         model.predict({"price": [900, 900], "z": ["1,250", "0,5"]})
 
 
+@pytest.mark.optimised
 def test_a_duration_target_is_answered_as_a_number_in_a_stated_unit(handprop, tmp_path):
     seconds = (3500 + 300 * X).astype(int)
     times = [f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}".removeprefix("0:") for s in seconds]

@@ -74,6 +74,7 @@ def test_many_long_texts_are_saved_in_a_small_file(tmp_path):
     )  # a header has a limit
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("y", [NOISE, np.where(NOISE > 0, "up", "down")])
 def test_a_model_that_is_no_better_than_its_baseline_says_so_first(y, handprop, tmp_path):
     path = write(tmp_path / "t.csv", as_csv(zip(X, y, strict=True), ["x", "y"]))

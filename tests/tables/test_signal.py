@@ -28,6 +28,7 @@ def customers(random, months=24):
     return frame.assign(y=sizes[frame["customer"]] * random.lognormal(0, 0.1, len(frame)))
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("order", ["sorted", "reversed", "shuffled"])
 def test_rising_sales_are_forecast_in_any_row_order(order):
     past, future = SALES[:730], SALES[730:]
@@ -71,6 +72,7 @@ def test_a_new_series_gets_a_usual_answer_and_the_networks_can_be_decoded(panel,
     assert not np.isin(frame["y"].round(6), np.round(model.series.levels, 6)).any()
 
 
+@pytest.mark.optimised
 def test_a_repeating_id_is_used_for_known_ids_and_hidden_for_new_ones():
     random = np.random.default_rng(0)
     effects, ids, x = random.normal(0, 2, 60), np.arange(720) % 60, random.normal(size=720)
@@ -130,6 +132,7 @@ def test_a_target_that_is_never_negative_gets_no_negative_answer():
     assert fit({"x": X, "y": X}).model.predict(grid).min() < -2
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("days", [240, 730])
 def test_a_steady_trend_goes_on(days):
     model = tables.train(SALES[:days], "y", members=2).model
@@ -170,6 +173,7 @@ def test_a_panel_of_years_gets_a_hint_and_two_years_can_be_split():
     assert fit(two_years, time="year").scores["test"]["rows"] == N // 2
 
 
+@pytest.mark.optimised
 def test_a_yearly_holiday_is_learnt():
     days = pd.date_range("2018-01-01", "2023-12-31")
     is_closed = (days.month == 12) & (days.day == 25)
@@ -192,6 +196,7 @@ def test_text_is_learnt_from_where_there_is_nothing_else():
     assert fit({"review": texts, "y": X > 0}).scores["test"]["accuracy"] == 1
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     ("file", "date", "target", "first", "later"),
     [
@@ -218,6 +223,7 @@ def test_real_forecasts_are_level_with_boosted_trees(file, date, target, first, 
     assert r2(ours, y[is_later]) > 0.7
 
 
+@pytest.mark.optimised
 def test_real_odd_values(data_folder):
     air = data_folder / "air_quality.csv"
     assert "--missing -200" in said(fit(air, "CO(GT)", epochs=2))

@@ -24,6 +24,7 @@ def is_one_kernel(last_loop):
     return lambda: "xla_cpu_small_call" in last_loop().as_text()
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     "changes",
     [

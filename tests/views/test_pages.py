@@ -159,6 +159,7 @@ def loans(tmp_path_factory):
     return folder, frame, trained
 
 
+@pytest.mark.optimised
 def test_a_rows_page_opens_with_the_answer_the_values_and_the_reasons(visit, loans):
     folder, frame, trained = loans
     page, row = visit(folder / "row.html"), frame[5:6]

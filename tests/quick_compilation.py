@@ -19,11 +19,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "optimised: trains for long, or tests the compiler's output")
     if config.getoption("optimised"):
         return
-    # The workers take all the cores already.
-    flags = [os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"]
-    if jax.__version_info__ < (0, 11):  # later releases have only the slower emitters
-        flags.append("--xla_cpu_use_fusion_emitters=false")
-    os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+    one_thread = "--xla_cpu_parallel_codegen_split_count=1"  # the workers take all the cores
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {one_thread}".strip()
 
 
 @pytest.hookimpl(wrapper=True)

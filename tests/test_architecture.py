@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import inspect
 import re
 import subprocess
 import sys
@@ -74,3 +75,8 @@ assert {name: jax.config.values[name] for name in before} == before
 assert not {"pyarrow", "pandas", "sklearn", "tqdm", "optax", "bs4", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("function", [hp.save, hp.export, hp.explain_row])
+def test_a_signature_that_names_a_table_model_can_be_read(function):
+    assert "TableModel" in str(inspect.signature(function))

@@ -19,14 +19,10 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_pages_examples_run_and_their_assertions_hold(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    variables, for_flax = {"__name__": __name__}, []
+    if any("import onnxruntime" in block for block in EXAMPLES[name]):
+        pytest.importorskip("onnxruntime")  # it has no build for Python 3.15 yet
+    variables = {"__name__": __name__}
     for block in EXAMPLES[name]:
-        if "from flax" in block:
-            for_flax.append(block)
-        else:
-            exec(compile(block, name, "exec"), variables)
-    for block in for_flax:  # last, because Flax cannot be imported beside some releases of JAX
-        pytest.importorskip("flax.nnx", exc_type=ImportError)
         exec(compile(block, name, "exec"), variables)
 
 

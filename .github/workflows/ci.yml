@@ -18,8 +18,8 @@ jobs:
         with:
           # The last is the default. The script finds the newer one and tests there too.
           python-version: |
-            3.13
-            3.11
+            3.15
+            3.14
       - run: .ci/run
 
   gpu-compilation:
@@ -29,6 +29,6 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: pip install ".[cuda]" optax
       - run: python scripts/gpu_check

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-Params = list[tuple[jax.Array, jax.Array]]
+type Params = list[tuple[jax.Array, jax.Array]]
 
 
 def params_of(net: Any) -> Params:

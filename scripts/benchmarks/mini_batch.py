@@ -32,8 +32,7 @@ TARGETS = [
 ]
 UNTUNED = [([5, 12, 4], 24), ([22, 40, 20, 6], 48), ([90, 200, 50, 12], 96), ([400, 600, 30], 64)]
 CLIFFS = [
-    *(([15, 35, 5], batch) for batch in (54, 55)),  # the kernel's most work, from JAX 0.12 on
-    *(([24, 64, 64, 4], batch) for batch in (33, 34)),  # and before that
+    *(([15, 35, 5], batch) for batch in (54, 55)),  # the kernel's most work
     *(([6, units, 2], 8) for units in (512, 513)),  # the kernel's longest side
     *(([300, units, 10], 1) for units in (240, 244)),  # the kernel's most parameters
 ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-Job = Callable[[], Any]
+type Job = Callable[[], Any]
 
 
 class Timing(NamedTuple):

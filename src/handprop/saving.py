@@ -1,5 +1,7 @@
 """`save` and `load`, for networks, training states and table models. Loading runs no code."""
 
+from __future__ import annotations  # so that `inspect.signature` needs no TableModel
+
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from handprop.tables.model import TableModel
 
 
-def save(path: StrPath, model: "Network | TrainState | TableModel") -> None:
+def save(path: StrPath, model: Network | TrainState | TableModel) -> None:
     """Write a network, a stack, a training state or a table model to one safetensors file.
 
     The file appears whole or not at all. User-made activations and layers are saved by name.

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from helpers import KEY, batch, network
@@ -18,6 +17,8 @@ from samples import QUICK, as_csv, fit, shop, write
 
 import handprop as hp
 from handprop.sklearn import HandpropClassifier
+
+onnxruntime = pytest.importorskip("onnxruntime")  # it has no build for Python 3.15 yet
 
 pytestmark = pytest.mark.filterwarnings("ignore::handprop.tables.TableWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -26,6 +26,14 @@ def fit(net=NET, xs=XS, ys=YS, **changes):
     return hp.fit(net, xs, ys, **SETTINGS | changes)
 
 
+def test_a_function_may_name_a_type_that_only_a_checker_imports():
+    def record(net: NotImported):  # noqa: F821
+        return {"bias": net.layers[0].bias[0]}
+
+    result = fit(record=record)
+    assert result.history["bias"][-1] == result.network.layers[0].bias[0]
+
+
 class FromParts(NamedTuple):
     """Gradient descent, with the gradient made again from what it asks for."""
 

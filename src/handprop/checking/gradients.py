@@ -33,7 +33,7 @@ AUTODIFF_ROWS, DIFFERENCE_ROWS = 1024, 16
 EPSILON = float(np.finfo(np.float64).eps)
 NUDGE = 1e-3
 
-Point = tuple[Network, Any]  # the weights and the inputs: all that has a gradient
+type Point = tuple[Network, Any]  # the weights and the inputs: all that has a gradient
 
 
 @jax.tree_util.register_dataclass

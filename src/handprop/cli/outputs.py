@@ -16,7 +16,7 @@ class Destination(NamedTuple):
     is_chosen: bool  # by the user, who then means to replace an earlier model
 
     @classmethod
-    def of(cls, out: str | None, source: str | None) -> "Destination":
+    def of(cls, out: str | None, source: str | None) -> Destination:
         """Refuse now, not after training, a place that cannot or should not be written."""
         name = Path("model" if source in (None, "-") else str(source))
         if name.suffix.lower() in (".gz", ".bz2", ".xz", ".zip") and Path(name.stem).suffix:

@@ -50,7 +50,7 @@ def _class_weight(text: str) -> tuple[str, float] | str:
     try:
         label, weight = _assignment(text)
         return label, float(weight)
-    except (ValueError, argparse.ArgumentTypeError):
+    except ValueError, argparse.ArgumentTypeError:
         raise argparse.ArgumentTypeError(f"write balanced or CLASS=WEIGHT, not {text!r}") from None
 
 
@@ -88,13 +88,15 @@ def _form(setting: Field[Any]) -> dict[str, Any]:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="handprop", description=handprop.__doc__)
+    parser = argparse.ArgumentParser(
+        "handprop", description=handprop.__doc__, suggest_on_error=True
+    )
     parser.add_argument("--version", action="version", version=f"handprop {handprop.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         sentence = f"{purpose[0].upper()}{purpose[1:]}."
-        added = commands.add_parser(name, help=purpose, description=sentence)
+        added = commands.add_parser(name, help=purpose, description=sentence, suggest_on_error=True)
         added.add_argument(
             "--device", help="cpu, gpu or gpu:1 (default: a GPU only for long training)"
         )

@@ -43,10 +43,10 @@ class Signals(NamedTuple):
     input: Array  # ∂L/∂x for the network's input
 
 
-Masks = Sequence[Array | None]  # for dropout: a vector for each layer's input, or None
+type Masks = Sequence[Array | None]  # for dropout: a vector for each layer's input, or None
 # A learning rule replaces the chain rule between layers. It gets the layer's number, the layer, its
 # delta, the last delta and the trace. It returns what is sent down in place of ∂L/∂x.
-SendDown = Callable[[int, Layer, Array, Array, Trace], Array]
+type SendDown = Callable[[int, Layer, Array, Array, Trace], Array]
 
 
 def forward(net: Network, sample: Array, masks: Masks | None = None) -> Trace:

@@ -52,7 +52,7 @@ class Network:
             stack = "".join(f"{members} × " for members in self.stack_shape or ())
             lines = [f"Network: {stack}{self.parameter_count:,} {self.dtype} parameters"]
             lines += [self._line(i) for i in range(len(self.layers))]
-        except (AttributeError, IndexError):  # JAX puts other things than weights in a pytree
+        except AttributeError, IndexError:  # JAX puts other things than weights in a pytree
             return f"Network({self.layers!r})"
         return "\n".join(lines)
 

@@ -79,7 +79,7 @@ class _Converter(NamedTuple):
             value = reshaped(self.graph, operands[0], shape).value
         elif name in OTHERS:
             shapes = [atom.aval.shape for atom in equation.invars]
-            operands, shape = list(map(self.whole, operands, shapes)), result.shape
+            operands, shape = list(map(self.whole, operands, shapes, strict=True)), result.shape
             value = OTHERS[name](self.graph, result, *operands, **params)
         else:
             raise ValueError(

@@ -1,5 +1,7 @@
 """`export`: write a network or a table model as one ONNX file."""
 
+from __future__ import annotations  # so that `inspect.signature` needs no TableModel
+
 import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +22,7 @@ ONNX_MARK = b"\x12\x08handprop"  # the producer's name, as a protocol buffer spe
 
 
 def export(
-    path: StrPath, model: "Network | TrainState | TableModel", *, coverage: float | None = None
+    path: StrPath, model: Network | TrainState | TableModel, *, coverage: float | None = None
 ) -> dict[str, dict[str, str]]:
     """Write one ONNX file, which onnxruntime runs with no JAX and no handprop.
 

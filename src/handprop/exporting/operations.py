@@ -12,7 +12,7 @@ from handprop.core.activations import ACTIVATIONS, gelu
 from handprop.core.network import Network
 from handprop.exporting.graph import Graph
 
-Rule = Callable[..., str]
+type Rule = Callable[..., str]
 
 
 class Operand(NamedTuple):

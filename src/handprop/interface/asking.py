@@ -1,10 +1,11 @@
 """A user's function asks for more than its usual arguments by naming them as parameters."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-Offers = Mapping[str, Callable[[], Any]]  # each value is computed only if it is asked for
+type Offers = Mapping[str, Callable[[], Any]]  # each value is computed only if it is asked for
 
 
 def call_with_offers(
@@ -14,7 +15,7 @@ def call_with_offers(
 
     A parameter with a default asks only if it is keyword-only.
     """
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(_parameters(function).values())
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     further = positional[len(args) :] + [p for p in parameters if p.kind is p.KEYWORD_ONLY]
     names = set(usual) if any(p.kind is p.VAR_KEYWORD for p in parameters) else set()
@@ -31,4 +32,9 @@ def call_with_offers(
 
 
 def asks_for(function: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(function).parameters
+    return name in _parameters(function)
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters

@@ -25,16 +25,16 @@ from handprop.interface.checks import as_setting, expect_count, expect_key, expe
 from handprop.interface.networks import expect_output_units, float_dtype, starting_scale
 from handprop.interface.own_functions import expect_layer_shapes
 
-Blueprint = Callable[[Array, int], Layer]  # (key, the length of its input) → a new layer
-Initialiser = Callable[[Array, tuple[int, int]], Array]  # (key, shape) → weights
+type Blueprint = Callable[[Array, int], Layer]  # (key, the length of its input) → a new layer
+type Initialiser = Callable[[Array, tuple[int, int]], Array]  # (key, shape) → weights
 
 
 @dataclass(frozen=True)
 class Residual:
-    parts: tuple["Part", ...]
+    parts: tuple[Part, ...]
 
 
-Part = Blueprint | Layer | Network | Residual
+type Part = Blueprint | Layer | Network | Residual
 
 
 def build(

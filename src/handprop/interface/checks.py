@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
-
-T = TypeVar("T")
 
 
 def is_traced(*trees: Any) -> bool:
@@ -116,12 +114,12 @@ def as_setting(value: Any, what: str, below: float = np.inf) -> Any:
     return array if array.ndim or is_traced(array) else float(array)
 
 
-def as_pytree(thing: T) -> T:
+def as_pytree[T](thing: T) -> T:
     """Wrap any plain functions in `thing`, so that it can be an argument of a jitted function."""
     return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, thing)
 
 
-def widened(tree: T) -> T:
+def widened[T](tree: T) -> T:
     """With 16-bit floats as float32, in which squares and long sums survive."""
     return jax.tree.map(lambda a: a.astype(jax.numpy.promote_types(a.dtype, np.float32)), tree)
 
@@ -130,7 +128,7 @@ def is_key(array: Any) -> bool:
     return isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-def look_up(choice: str | T, known: Mapping[str, T], kind: type[T]) -> T:
+def look_up[T](choice: str | T, known: Mapping[str, T], kind: type[T]) -> T:
     """The built-in of that name, or the caller's own object."""
     if isinstance(choice, kind):
         return choice

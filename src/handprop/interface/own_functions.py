@@ -19,7 +19,7 @@ from handprop.core.network import Network
 from handprop.interface.asking import call_with_offers
 from handprop.interface.checks import as_pytree, expect_like, expect_shape
 
-Rule = Callable[..., Array]  # (index, weight, delta, output_delta) → what stands in for ∂L/∂x
+type Rule = Callable[..., Array]  # (index, weight, delta, output_delta) → what stands in for ∂L/∂x
 Placeholder = jax.ShapeDtypeStruct
 
 

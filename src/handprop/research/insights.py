@@ -22,7 +22,7 @@ class Scored(NamedTuple):
     answers: np.ndarray  # class indices, which a threshold may have moved; or the numbers again
 
     @classmethod
-    def of(cls, rows: np.ndarray, truth: np.ndarray, outputs: np.ndarray) -> "Scored":
+    def of(cls, rows: np.ndarray, truth: np.ndarray, outputs: np.ndarray) -> Scored:
         return cls(rows, truth, outputs, outputs.argmax(axis=1) if outputs.ndim == 2 else outputs)
 
     def losses(self) -> np.ndarray:
@@ -33,7 +33,7 @@ class Scored(NamedTuple):
             np.maximum(self.outputs[np.arange(len(self.truth)), self.truth.astype(int)], 1e-15)
         )
 
-    def sample(self, most: int) -> "Scored":
+    def sample(self, most: int) -> Scored:
         known = np.flatnonzero((self.truth >= 0) | (self.outputs.ndim == 1))
         return Scored(*(array[known[evenly(len(known), most)]] for array in self))
 
@@ -99,7 +99,7 @@ def flat_units_and_importance(subject: Subject) -> tuple[list[Any], list[tuple[i
     repeats = max(1, SAMPLE_ROWS // len(sample.rows))
     rows, truth = np.tile(sample.rows, (repeats, 1)), np.tile(sample.truth, repeats)
     others = random.permutation(rows)
-    shuffled = np.concatenate([subject.with_column_of(rows, column, others) for column in tried])
+    shuffled = np.concatenate([subject.with_column_of(rows, i, others) for i in tried.tolist()])
     losses = Scored.of(shuffled, np.tile(truth, len(tried)), subject.predict(shuffled)).losses()
     rises = losses.reshape(len(tried), -1).mean(axis=1) - sample.losses().mean()
     return flat, [(int(tried[i]), float(rises[i])) for i in np.argsort(-rises)[:MOST_COLUMNS]]

@@ -7,7 +7,7 @@ with the inputs X, and each kind of layer supplies its own.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -107,7 +107,7 @@ class PerExample:
         shrunk = max_norm / jnp.where(norms == 0, 1, norms)
         return self._weighted_sum(jnp.where(norms > max_norm, shrunk, 1))
 
-    def gram(self, other: "PerExample | None" = None) -> Array:
+    def gram(self, other: Self | None = None) -> Array:
         """[batch, other's batch]: gₙ · gₘ, for the rows of this pass and of another or the same."""
         other = self if other is None else other
         expect_like(other.network, self.network, "the other pass's network", "this one's")
@@ -115,7 +115,7 @@ class PerExample:
         return self._gram(other)
 
     @jax.jit
-    def _gram(self, other: "PerExample") -> Array:
+    def _gram(self, other: Self) -> Array:
         return gradient_dots(self.network, self.trace, self.deltas, other.trace, other.deltas)
 
     def gradients(self) -> Network:

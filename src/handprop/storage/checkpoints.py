@@ -3,14 +3,11 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from handprop.interface.checks import as_setting
 from handprop.storage.container import StrPath, expect_writable
 from handprop.storage.states import save_state
 from handprop.training.result import FitResult
-
-T = TypeVar("T")
 
 
 def checkpoint(path: StrPath, every: float = 5.0) -> Callable[[FitResult], None]:
@@ -29,7 +26,7 @@ def checkpoint(path: StrPath, every: float = 5.0) -> Callable[[FitResult], None]
     return now_and_then(save, as_setting(every, "every"))
 
 
-def now_and_then(
+def now_and_then[T](
     save: Callable[[T], None], seconds: float, delay: float = 0
 ) -> Callable[[T], None]:
     due = time.monotonic() + delay

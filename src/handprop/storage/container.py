@@ -17,8 +17,8 @@ import safetensors.numpy
 FORMAT_VERSION = 2
 MODEL_MARK = b'{"__metadata__":{"handprop"'  # follows the eight bytes that give the header's length
 
-StrPath = str | os.PathLike[str]
-Arrays = dict[str, Any]
+type StrPath = str | os.PathLike[str]
+type Arrays = dict[str, Any]
 
 
 class Contents(NamedTuple):
@@ -93,7 +93,7 @@ def read(path: StrPath) -> Contents:
         is_newer = fields["version"] > FORMAT_VERSION
         digest = _digest(fields["description"], arrays)
         is_whole = fields["version"] >= 1 and fields["sha256"] == digest
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         is_whole = False
     if is_newer:
         raise ValueError(

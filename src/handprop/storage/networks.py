@@ -14,9 +14,9 @@ from handprop.core.layers.layer import Layer
 from handprop.core.network import Network
 from handprop.storage.container import Arrays, StrPath
 
-Description = dict[str, Any]
-OwnActivations = Iterable[Activation] | Mapping[str, Activation]
-OwnKinds = Iterable[type[Layer]]
+type Description = dict[str, Any]
+type OwnActivations = Iterable[Activation] | Mapping[str, Activation]
+type OwnKinds = Iterable[type[Layer]]
 
 
 def describe(net: Network) -> Description:

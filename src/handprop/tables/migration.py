@@ -10,7 +10,7 @@ from handprop.tables.cells.dates import DateFormat
 from handprop.tables.cells.durations import SpanFormat
 from handprop.tables.cells.numbers import NumberFormat
 
-Description = dict[str, Any]
+type Description = dict[str, Any]
 
 
 def from_version_1(old: Description) -> Description:

@@ -101,7 +101,7 @@ class TableModel(Schema):
         recall: float | None = None,
         miss_cost: float | None = None,
         false_alarm_cost: float | None = None,
-    ) -> "TableModel":
+    ) -> TableModel:
         """The same model, which answers with the positive class from another probability up.
 
         Give that, or the `recall` that you want, or what each kind of mistake costs. Those choose
@@ -174,7 +174,7 @@ class TableModel(Schema):
             return np.zeros((0, classes) if classes else 0)
         return self.from_network(mean_outputs(nets, expansion, classes, matrix), matrix)
 
-    def with_threshold_for(self, aim: ThresholdSettings, notes: Notes) -> "TableModel":
+    def with_threshold_for(self, aim: ThresholdSettings, notes: Notes) -> TableModel:
         expect_one_aim(aim)
         threshold = aim.threshold
         if needs_tally(aim):
@@ -261,7 +261,7 @@ class TableModel(Schema):
         }
 
     @classmethod
-    def from_description(cls, description: dict[str, Any], networks: Network) -> "TableModel":
+    def from_description(cls, description: dict[str, Any], networks: Network) -> TableModel:
         parts: dict[str, Any] = dict(description, networks=networks)
         parts["encodings"] = [Encoding.from_description(each) for each in parts["encodings"]]
         parts["target"] = TASKS[parts.pop("task")].from_description(parts["target"])

@@ -41,7 +41,7 @@ class _Rows(NamedTuple):
     targets: Any
     shares: Array
 
-    def take(self, places: Array) -> "_Rows":
+    def take(self, places: Array) -> _Rows:
         return jax.tree.map(lambda array: jnp.take(array, places, axis=0, mode="clip"), self)
 
 

@@ -22,8 +22,8 @@ from handprop.training.rows import Rows, Transform
 from handprop.training.state import Best, TrainState, trained_network
 from handprop.training.step import DUE_EVERY, Batch, step
 
-Record = Callable[..., dict[str, Any]]
-Carry = tuple[TrainState, Array]  # and each row's loss
+type Record = Callable[..., dict[str, Any]]
+type Carry = tuple[TrainState, Array]  # and each row's loss
 
 
 class Job(NamedTuple):

@@ -1,7 +1,7 @@
 """An ensemble's members: stacks of networks, and the arguments that each has for itself."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,8 @@ from handprop.training.backend.devices import committed_to
 from handprop.training.randomness import seed_of
 from handprop.training.rows import Rows, Transform, prepare, selection, unpacked
 
-T = TypeVar("T")
 
-
-def stack(members: Sequence[T]) -> T:
+def stack[T](members: Sequence[T]) -> T:
     """Join networks of one shape into a stack: one network whose arrays lead with a member axis.
 
     It takes a list of any other pytrees too, if they are alike but for their numbers.
@@ -35,7 +33,7 @@ def stack(members: Sequence[T]) -> T:
     )
 
 
-def unstack(stacked: T) -> list[T]:
+def unstack[T](stacked: T) -> list[T]:
     """The members of a stack, as a list. This is the inverse of `stack`."""
     device, stacked = committed_to(stacked), jax.device_get(stacked)
     return [jax.device_put(select(stacked, i), device) for i in range(member_count(stacked))]
@@ -45,19 +43,19 @@ def member_count(stacked: Any) -> int:
     return len(jax.tree.leaves(stacked)[0])
 
 
-def select(tree: T, members: int | slice | np.ndarray | None) -> T:
+def select[T](tree: T, members: int | slice | np.ndarray | None) -> T:
     """Some members of a stack, on the host. None makes a stack of one."""
     return jax.tree.map(lambda a: a[members] if is_key(a) else np.asarray(a)[members], tree)
 
 
-def joined(stacks: Sequence[T]) -> T:
+def joined[T](stacks: Sequence[T]) -> T:
     def join(*arrays: Any) -> Any:
         return jnp.concatenate(arrays) if is_key(arrays[0]) else np.concatenate(arrays)
 
     return jax.tree.map(join, *stacks)
 
 
-def for_each(settings: T, members: int, what: str) -> T:
+def for_each[T](settings: T, members: int, what: str) -> T:
     def spread(setting: Any) -> np.ndarray:
         if np.shape(setting) not in ((), (members,)):
             raise ValueError(f"{what} must be one value or {members}, not {np.shape(setting)}")

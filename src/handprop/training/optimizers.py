@@ -15,7 +15,7 @@ from jax import Array
 from handprop.interface.checks import as_pytree, as_setting, widened
 from handprop.training.schedules import Schedule
 
-Rate = float | Array | Schedule
+type Rate = float | Array | Schedule
 
 
 class Optimizer(Protocol):

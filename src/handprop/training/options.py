@@ -40,7 +40,7 @@ class Options:
     mesh: Any
 
     @classmethod
-    def among(cls, arguments: dict[str, Any]) -> "Options":
+    def among(cls, arguments: dict[str, Any]) -> Options:
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
     def expect_valid(self, net: Network) -> None:

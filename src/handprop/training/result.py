@@ -44,7 +44,7 @@ class DivergenceError(FloatingPointError):
     """Raised by training when the loss or a weight stops being finite."""
 
     @classmethod
-    def at(cls, when: str) -> "DivergenceError":
+    def at(cls, when: str) -> DivergenceError:
         return cls(
             f"training diverged in {when}: the loss or a weight is no longer finite. The likely"
             " cause is a learning rate that is too high, or inputs or targets far from unit"

@@ -15,7 +15,7 @@ from handprop.interface.checks import as_numbers, expect_values, is_finite
 from handprop.training.backend import Backend
 from handprop.training.backend.padding import padded
 
-Transform = Callable[[Array], Array]
+type Transform = Callable[[Array], Array]
 
 
 class Rows(NamedTuple):

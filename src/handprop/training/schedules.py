@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 
 from handprop.interface.checks import as_setting, expect_values, is_traced
 
-Schedule = Callable[[Array], Array]
+type Schedule = Callable[[Array], Array]
 
 
 def cosine_schedule(peak: float, steps: int, warmup: int = 0, final: float = 0.0) -> Schedule:

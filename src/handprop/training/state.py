@@ -47,7 +47,7 @@ class SavedTree:
     name: str = field(default="", metadata=STATIC)
 
     @classmethod
-    def of(cls, tree: Any) -> "SavedTree":
+    def of(cls, tree: Any) -> SavedTree:
         if isinstance(tree, cls):
             return tree
         leaves = jax.tree.leaves_with_path(tree)

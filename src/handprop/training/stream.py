@@ -13,7 +13,7 @@ from handprop.training.result import DivergenceError
 from handprop.training.rows import Rows, checked_pair
 from handprop.training.run import Run
 
-Batches = Iterable[tuple[Any, Any]] | Callable[[], Iterable[tuple[Any, Any]]]
+type Batches = Iterable[tuple[Any, Any]] | Callable[[], Iterable[tuple[Any, Any]]]
 
 CALLS_AHEAD = 4  # of the device; waiting for the one before them bounds the memory
 BUNDLE_STEPS, BUNDLE_BYTES = 32, 2**21

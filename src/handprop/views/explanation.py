@@ -1,5 +1,7 @@
 """`explain`: one sample's way through a network, for a terminal, a notebook or a page."""
 
+from __future__ import annotations  # so that `inspect.signature` needs no TableModel
+
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -157,7 +159,7 @@ def explain(
 
 
 def explain_row(
-    model: "TableModel", data: Any, row: int = 0, *, rate: float = 0.01, **options: Any
+    model: TableModel, data: Any, row: int = 0, *, rate: float = 0.01, **options: Any
 ) -> Explanation:
     """A table model's answer for one row of `data`, its reasons, and one network's arithmetic.
 

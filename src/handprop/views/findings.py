@@ -10,7 +10,7 @@ from handprop.research.per_example import learning_layers
 from handprop.tables.score.scores import suggests_overfitting
 
 FEWEST_EPOCHS = 4  # to read a curve
-Finding = str | None  # a sentence; "" if all is well; None if the run cannot tell
+type Finding = str | None  # a sentence; "" if all is well; None if the run cannot tell
 
 
 def flat_word(subject: Subject, layer: int) -> str:

@@ -101,7 +101,7 @@ def _confusion(subject: Subject, scores: Scores) -> dict[str, Any]:
     rows = []
     for index in shown:
         counts = np.bincount(said[truth == index], minlength=len(classes))
-        shades = (0.45 * np.sqrt(counts / max(1, counts.sum()))).round(2)
+        shades = (0.45 * np.sqrt(counts / max(1, int(counts.sum())))).round(2)
         cells = list(zip(counts[shown].tolist(), shades[shown].tolist(), strict=True))
         rates = (share(scores["classes"][index][name]) for name in ("recall", "precision"))
         rows.append(_ConfusionRow(shortened(classes[index], 300), cells, *rates))

@@ -12,8 +12,8 @@ METRICS = {
     "r2": "R²",
 }
 
-Scores = dict[str, Any]
-TextTable = list[list[str]]
+type Scores = dict[str, Any]
+type TextTable = list[list[str]]
 
 
 def scores_table(sets: dict[str, Scores]) -> TextTable:

@@ -94,8 +94,8 @@ def _loss(sums: Arithmetic, name: str, value: float) -> Step:
             f"−ln a[{sums.target.argmax()}] = −ln {sums.beside(output[sums.target.argmax()], 1)} = "
         )
     if name == "binary_cross_entropy" and len(output) <= SHOWN:
-        pairs = zip((sums.beside(a, 1) for a in output), sums.target, strict=True)
-        terms = " ".join(f"− {y:g} ln {a} − {1 - y:g} ln(1 − {a})" for a, y in pairs) + " = "
+        written = zip((sums.beside(a, 1) for a in output), sums.target, strict=True)
+        terms = " ".join(f"− {y:g} ln {a} − {1 - y:g} ln(1 − {a})" for a, y in written) + " = "
     lines.append(f"L = {terms}{sums.number(value)}")
     if sums.d_output is not None:
         lines.append(f"∂L/∂a = {derivative} = {sums.vector(sums.d_output)}")

@@ -28,7 +28,7 @@ class Centres:
     series: list[list[float]]  # [centres, the series' entries in a compact row]
 
     @classmethod
-    def of(cls, schema: Schema, nets: Network, matrix: np.ndarray) -> "Centres":
+    def of(cls, schema: Schema, nets: Network, matrix: np.ndarray) -> Centres:
         """Each is the mean of rows that the first dense layers see alike."""
         xs, members = expand(schema.expansion, matrix), len(nets.layers[-1].bias)
         plain, vectors = xs[:, : schema.plain_inputs], np.zeros((len(xs), members, 0), np.float32)

@@ -42,7 +42,7 @@ class Horizon(NamedTuple):
     power: float  # at most a half, as for a random walk
 
     @classmethod
-    def of(cls, entry: int, last: float, rows: Answered, earlier: float) -> "Horizon":
+    def of(cls, entry: int, last: float, rows: Answered, earlier: float) -> Horizon:
         """The answers for `rows` came from a model that had learnt up to `earlier`."""
         trial = cls(entry, earlier, float(rows.matrix[:, entry].max() - earlier) or 1.0, 1.0)
         logs, sizes = np.log(trial.growth(rows.matrix))[:, None], np.abs(rows.truth - rows.answers)
@@ -67,13 +67,13 @@ class Ranges:
     horizon: Horizon | None = None  # of a forecast
 
     @classmethod
-    def from_description(cls, **fields: Any) -> "Ranges":
+    def from_description(cls, **fields: Any) -> Ranges:
         return replace(cls(**fields), horizon=fields["horizon"] and Horizon(*fields["horizon"]))
 
     @classmethod
     def of_forecast(
         cls, schema: Schema, rows: Answered, time: str, learnt: np.ndarray
-    ) -> "Ranges | None":
+    ) -> Ranges | None:
         """`rows` are the latest training rows, and `learnt` all the model's, as compact rows."""
         place = next((i for i, e in enumerate(schema.used) if e.name == time and e.scales), None)
         if place is None:
@@ -87,7 +87,7 @@ class Ranges:
         return ranges and replace(ranges, horizon=horizon)
 
     @classmethod
-    def of(cls, schema: Schema, rows: Answered, time: str | None = None) -> "Ranges | None":
+    def of(cls, schema: Schema, rows: Answered, time: str | None = None) -> Ranges | None:
         """None if the rows are too few."""
         if len(rows.truth) < FEWEST_ROWS:
             return None

@@ -47,7 +47,7 @@ _PERSON_NAME = re.compile(
 )
 
 
-Format = NumberFormat | DateFormat
+type Format = NumberFormat | DateFormat
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Column:
     is_forced: bool = False  # the user named its kind
     is_text: bool = False  # the user asked for its words to be learnt
 
-    def of(self, rows: np.ndarray) -> "Column":
+    def of(self, rows: np.ndarray) -> Column:
         data = self.data.of(rows) if isinstance(self.data, Labels) else self.data[rows]
         return replace(self, data=data, units=None if self.units is None else self.units[rows])
 

@@ -64,13 +64,13 @@ def _order(cells: Cells, written: list[WrittenDate], codes: np.ndarray) -> str:
     for code, days in dates.items():
         fitting = [order for order in orders if order in days]
         if len(fitting) == 1:
-            votes[fitting[0]] += counts[code]
+            votes[fitting[0]] += int(counts[code])
             voters.append(code)
         elif len({days[order] for order in fitting}) > 1:
             open_codes.append(code)
     if not open_codes:
         return votes.most_common(1)[0][0] if votes else ""
-    if order := settled(votes, counts[open_codes].sum()):
+    if order := settled(votes, int(counts[open_codes].sum())):
         return order
     if not votes and "day-first" in orders and all(_is_dotted(written[code]) for code in dates):
         return "day-first"
@@ -153,8 +153,8 @@ def _on_the_models_clock(moments: pa.Array, cells: Cells, form: DateFormat) -> p
         offsets = to_floats(pc.subtract(own, utc).cast(pa.int64())) / 60e6
         if len(foreign := np.flatnonzero(~np.isin(offsets, form.offsets) & ~np.isnan(offsets))):
             raise ValueError(
-                f"{cells.cite(foreign[0])}, but the training table was in another time zone, which"
-                " its text did not name. Convert the column to that zone"
+                f"{cells.cite(int(foreign[0]))}, but the training table was in another time zone,"
+                " which its text did not name. Convert the column to that zone"
             )
     return own
 

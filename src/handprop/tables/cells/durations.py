@@ -89,7 +89,7 @@ class SpanFormat:
     is_usual: bool = True  # whether the column is known to hold times, and not only allowed to
 
     @classmethod
-    def of(cls, seconds: dict[str, np.ndarray]) -> "SpanFormat":
+    def of(cls, seconds: dict[str, np.ndarray]) -> SpanFormat:
         """The format for a column, from the seconds in its cells of each kind."""
         others = np.concatenate([[], *(seconds[kind] for kind in seconds if kind != PAIR)])
         if not len(others):

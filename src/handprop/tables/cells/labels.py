@@ -52,7 +52,7 @@ class Labels:
     texts: list[str]  # distinct, in order of their loose keys
     codes: np.ndarray  # each row's place among them, or −1 if its cell is missing
 
-    def of(self, rows: np.ndarray) -> "Labels":
+    def of(self, rows: np.ndarray) -> Labels:
         return Labels(self.texts, self.codes[rows])
 
     @cached_property

@@ -24,7 +24,7 @@ from handprop.tables.read.table import Cells
 VOTERS = 2000  # cells
 MOST_UNITS = 6
 
-TableVotes = Callable[[], Counter[str]]
+type TableVotes = Callable[[], Counter[str]]
 
 
 def choose_number_format(
@@ -54,8 +54,8 @@ def choose_number_format(
     with_unit, without_unit = list(spans), []
     for code, number in written.items():
         suffix = "" if is_multiplied else number.suffix
-        currencies[number.currency] += counts[code]
-        suffixes[suffix] += counts[code]
+        currencies[number.currency] += int(counts[code])
+        suffixes[suffix] += int(counts[code])
         if number.currency or suffix:
             with_unit.append(code)
         elif number.value(decimal) not in (0, *conventions.missing_numbers):

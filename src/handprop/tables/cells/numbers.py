@@ -41,7 +41,7 @@ class NumberFormat:
     spans: SpanFormat | None = None
 
     @classmethod
-    def from_description(cls, fields: dict[str, Any]) -> "NumberFormat":
+    def from_description(cls, fields: dict[str, Any]) -> NumberFormat:
         return replace(cls(**fields), spans=fields["spans"] and SpanFormat(**fields["spans"]))
 
     @property
@@ -158,7 +158,7 @@ class _TextReader:
         numbers, texts, codes = split_plain(text, self.decimal)
         written = [split_number(each) for each in texts]
         if texts:
-            values = np.array([*map(self._value, texts, written), math.nan])
+            values = np.array([*map(self._value, texts, written, strict=True), math.nan])
             numbers = np.where(codes < 0, numbers, values[codes])
         if units is not None:
             found = [self.form.unit_number(each.suffix) if each else -1 for each in written]

@@ -32,7 +32,7 @@ class Conventions:
     _shown: dict[tuple[str, bool], str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: CellSettings, is_training: bool = False) -> "Conventions":
+    def of(cls, settings: CellSettings, is_training: bool = False) -> Conventions:
         decimal = {"point": ".", "comma": ","}.get(settings.decimal or "", settings.decimal)
         missing = [cell_text(value) for value in as_list(settings.missing)]
         return cls(decimal, settings.dates, missing, is_training)
@@ -78,7 +78,7 @@ class Values(NamedTuple):
     units: np.ndarray | None = None  # in a column of several units, each row's; −1 if missing
 
     @classmethod
-    def of(cls, cells: Cells, read_part: Callable[[pa.Array], np.ndarray]) -> "Values":
+    def of(cls, cells: Cells, read_part: Callable[[pa.Array], np.ndarray]) -> Values:
         values = np.full(len(cells), np.nan)
         for part in cells.parts:
             is_filled = to_flags(pc.is_valid(part)) if part.null_count else True

@@ -39,7 +39,7 @@ def explains(column: Column, wild: np.ndarray) -> bool:
         return False
     if column.kind == "category":
         is_alike = np.isin(values, values[wild])
-        return len(np.unique(values[wild])) < len(wild) and is_alike.sum() <= 2 * len(wild)
+        return len(np.unique(values[wild])) < len(wild) and int(is_alike.sum()) <= 2 * len(wild)
     least_reach = min(np.sum(values >= values[wild].min()), np.sum(values <= values[wild].max()))
     return bool(least_reach <= 2 * len(wild))
 

@@ -21,11 +21,11 @@ class Timeline(NamedTuple):
     keys: list[str]  # the columns that name a series; none if the table is one series
     series: np.ndarray  # each row's, counted from 0
 
-    def of(self, rows: np.ndarray) -> "Timeline":
+    def of(self, rows: np.ndarray) -> Timeline:
         return self._replace(moments=self.moments[rows], series=self.series[rows])
 
     @classmethod
-    def along(cls, time: Column, keys: Sequence[Column]) -> "Timeline":
+    def along(cls, time: Column, keys: Sequence[Column]) -> Timeline:
         moments = np.nan_to_num(time.identities, nan=-np.inf)
         series = combined_ids([key.identities for key in keys], len(moments))
         return cls(time.name, moments, [key.name for key in keys], series)

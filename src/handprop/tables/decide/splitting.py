@@ -20,7 +20,7 @@ class Clusters(NamedTuple):
     ids: np.ndarray  # for each row
     times: np.ndarray | None = None  # for each row, if the latest are to be held out
 
-    def of(self, rows: np.ndarray) -> "Clusters":
+    def of(self, rows: np.ndarray) -> Clusters:
         return Clusters(self.ids[rows], None if self.times is None else self.times[rows])
 
 

@@ -63,7 +63,7 @@ class Encoding:
     tokens: list[int] = field(default_factory=list)  # the hashes that have a vector
 
     @classmethod
-    def from_description(cls, fields: dict[str, Any]) -> "Encoding":
+    def from_description(cls, fields: dict[str, Any]) -> Encoding:
         form = fields["form"]
         if form is not None:
             is_date = fields["kind"] == "date"
@@ -114,8 +114,8 @@ class Encoding:
             if scale.unsquashed:
                 names.append(f"{name}, unsquashed")
         coded = {OTHER: "rare", MISSING: "missing"} | dict(enumerate(self.levels))
-        values = [*self.words, *(coded[code] for code in self.codes)]
-        return names + [f"{self.name}: {value}?" for value in values]
+        labels = [*self.words, *(coded[code] for code in self.codes)]
+        return names + [f"{self.name}: {label}?" for label in labels]
 
     @property
     def table_rows(self) -> int:

@@ -59,7 +59,7 @@ class Expansion:
     squash: Any  # 1/9 to squash outliers, or 0
 
     @classmethod
-    def of(cls, encodings: Sequence[Encoding], is_robust: bool, more: int = 0) -> "Expansion":
+    def of(cls, encodings: Sequence[Encoding], is_robust: bool, more: int = 0) -> Expansion:
         """`more` plain numbers follow the columns' entries. The ids for embeddings come last."""
         inputs, ids, entry = [], [], 0
         for encoding in encodings:
@@ -82,7 +82,7 @@ class Expansion:
     def width(self) -> int:
         return len(self.source)
 
-    def widened(self, width: int) -> "Expansion":
+    def widened(self, width: int) -> Expansion:
         """With more inputs at the end, which are always 0: bins of slope 0."""
 
         def pad(name: str) -> np.ndarray:

@@ -41,7 +41,7 @@ class SeriesScales:
         identities: dict[str, np.ndarray],
         targets: np.ndarray,
         has_slopes: bool,
-    ) -> "SeriesScales":
+    ) -> SeriesScales:
         series = combined_ids(list(identities.values()), len(targets))
         order = np.lexsort((timeline.moments, series))
         order = order[np.isfinite(timeline.moments[order])]

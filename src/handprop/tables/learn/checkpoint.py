@@ -44,7 +44,7 @@ class Checkpoints:
             return
         try:
             self._loaded = jax.device_get(unpack(container.read(path), path))
-        except (ValueError, OSError):
+        except ValueError, OSError:
             self._notes.say(f"The checkpoint {path} is damaged, so training starts again.")
             return
         if not self._has_resumed:

@@ -23,7 +23,7 @@ from handprop.training.members import stack
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during training, with the best model so far."""
 
-    def __init__(self, learnt: "Learnt") -> None:
+    def __init__(self, learnt: Learnt) -> None:
         self.learnt, self.model = learnt, learnt.model
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-Errors = Callable[[np.ndarray], np.ndarray]  # from answers to each row's weighted error
+type Errors = Callable[[np.ndarray], np.ndarray]  # from answers to each row's weighted error
 
 
 def best_mix(answers: Sequence[np.ndarray], errors: Errors, places: int) -> np.ndarray:

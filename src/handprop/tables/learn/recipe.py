@@ -17,7 +17,7 @@ MOST = {"members": 1000, "bins": 256, "batch_size": 2**31 - 1, "epochs": 10**7, 
 FEW_ROWS = 2000  # below this, the first folds are too small to drop a candidate by
 MANY_ROWS = 100_000  # from here on, a few rows validate as well as a whole fold would
 
-Given = dict[str, Any]  # the settings that the user fixed
+type Given = dict[str, Any]  # the settings that the user fixed
 
 
 class Effort(NamedTuple):

@@ -76,7 +76,7 @@ class Validation:
     def validated(self, team: Sequence[Member]) -> Validated:
         """`team` has a member for each of the first folds."""
         nets = [self.unbiased(member) for member in team]
-        outputs = np.concatenate(list(map(self._outputs, nets, self._folds)))
+        outputs = np.concatenate(list(map(self._outputs, nets, self._folds, strict=False)))
         if nets[0].layers[-1].activation.name != "softmax":
             return Validated(nets, outputs)
         _, labels, weights, _ = self._examples

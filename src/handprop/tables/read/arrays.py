@@ -30,7 +30,7 @@ def typed_parts(column: Any) -> list[pa.Array]:
             return _parts_of_objects(list(column))
         try:
             column = pa.array(column)
-        except (pa.ArrowException, TypeError):  # such as categories of several types
+        except pa.ArrowException, TypeError:  # such as categories of several types
             return _parts_of_objects(list(column))
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()

@@ -22,7 +22,8 @@ SEPARATORS = "\t;,|"
 PART_CHARACTERS = 2**24
 MOST_CELL_CHARACTERS = 2**24
 
-Rows = tuple[list[pa.ChunkedArray], np.ndarray]  # columns, and each row's first line in the block
+# The columns, and each row's first line in the block.
+type Rows = tuple[list[pa.ChunkedArray], np.ndarray]
 
 
 def csv_parts(

@@ -26,7 +26,7 @@ class Places(NamedTuple):
     def name(self, row: int) -> str:
         return f"{self.word} {self.numbers[row]}"
 
-    def of(self, rows: np.ndarray | slice) -> "Places":
+    def of(self, rows: np.ndarray | slice) -> Places:
         return Places(self.word, self.numbers[rows])
 
 
@@ -86,7 +86,7 @@ class Table:
         parts, is_categorical = typed_parts(source), is_declared_category(source)
         return Cells(self.names[column], parts, self.places, self.separator, is_categorical)
 
-    def part(self, rows: slice) -> "Table":
+    def part(self, rows: slice) -> Table:
         columns = [column[rows] for column in self.columns]
         return replace(self, columns=columns, places=self.places.of(rows))
 

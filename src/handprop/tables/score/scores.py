@@ -13,8 +13,8 @@ from handprop.tables.tasks.classification import Measure
 Z_95 = 1.959964
 SCORED_COVERAGES = (0.5, 0.8, 0.9, 0.95)
 
-Scores = dict[str, Any]  # as JSON values
-Outputs = Callable[[slice], np.ndarray]  # for some rows, since all at once may not fit in memory
+type Scores = dict[str, Any]  # as JSON values
+type Outputs = Callable[[slice], np.ndarray]  # for some rows, since all may not fit in memory
 
 
 class LastValues(NamedTuple):

@@ -3,5 +3,5 @@
 from handprop.tables.tasks.classification import Classification
 from handprop.tables.tasks.regression import Regression
 
-Target = Classification | Regression
+type Target = Classification | Regression
 TASKS: dict[str, type[Target]] = {"classify": Classification, "regress": Regression}

@@ -25,11 +25,11 @@ class Answers:
     is_exact: bool = False  # whether no two labels are ever taken as one
     form: NumberFormat = field(default_factory=NumberFormat)
 
-    def of(self, rows: np.ndarray) -> "Answers":
+    def of(self, rows: np.ndarray) -> Answers:
         return replace(self, values=self.values[rows])
 
     @classmethod
-    def of_classes(cls, name: str, y: np.ndarray) -> "Answers":
+    def of_classes(cls, name: str, y: np.ndarray) -> Answers:
         """Classes that are answered exactly as they were given, in sorted order."""
         distinct, codes = np.unique(y, return_inverse=True)
         classes = distinct.tolist()

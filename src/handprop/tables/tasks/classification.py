@@ -23,7 +23,7 @@ NEEDS_TWO_CLASSES = (
 )
 SCORED_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
-Measure = Callable[[np.ndarray], dict[str, float]]
+type Measure = Callable[[np.ndarray], dict[str, float]]
 
 
 def is_yes_or_no(labels: list[str]) -> bool:
@@ -48,7 +48,7 @@ class Classification:
     error_name: ClassVar = "log_loss"
 
     @classmethod
-    def of(cls, answers: Answers) -> "Classification":
+    def of(cls, answers: Answers) -> Classification:
         name, rows = answers.name, len(answers.values)
         present, counts = np.unique(answers.values.astype(int), return_counts=True)
         classes, labels = (
@@ -70,7 +70,7 @@ class Classification:
         return cls(name, classes, labels, (counts / rows).tolist(), positive)
 
     @classmethod
-    def from_description(cls, fields: dict[str, Any]) -> "Classification":
+    def from_description(cls, fields: dict[str, Any]) -> Classification:
         return cls(**fields)
 
     @property
@@ -85,7 +85,7 @@ class Classification:
             raise ValueError(f"there is no class {label!r}: the classes are {listing}")
         return index
 
-    def with_threshold(self, threshold: float | None, positive: Any = None) -> "Classification":
+    def with_threshold(self, threshold: float | None, positive: Any = None) -> Classification:
         """Answer with the positive class from that probability up. None changes nothing."""
         if threshold is not None or positive is not None:
             self.expect_two_classes()
@@ -147,7 +147,7 @@ class Classification:
     def for_network(self, truth: np.ndarray) -> np.ndarray:
         return truth.astype(np.int32)
 
-    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> "Classification":
+    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> Classification:
         return self
 
     def last_layer(self, loss: str, smoothing: float = 0.0) -> tuple[str, np.ndarray]:

@@ -12,7 +12,7 @@ from handprop.interface.losses import LOSSES, squared_error
 
 SMALLEST_RATE = 1e-3  # is added to both sides of Poisson's loss, which keeps its slope finite
 
-Formula = Callable[[Array, Any], Array]
+type Formula = Callable[[Array, Any], Array]
 
 
 @cache  # the same object each time, so that jit compiles once

@@ -40,13 +40,13 @@ class Regression:
     error_name: ClassVar = "rmse"
 
     @classmethod
-    def of(cls, answers: Answers) -> "Regression":
+    def of(cls, answers: Answers) -> Regression:
         centre, spread = mean_and_deviation(answers.values)
         is_never_negative = answers.values.min() >= -1e-9 * spread  # but for rounding residue
         floor = 0.0 if is_never_negative else None
         return cls(answers.name, centre, spread or 1.0, floor, answers.form)
 
-    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> "Regression":
+    def suited_to(self, truth: np.ndarray, loss: str | None, is_plain: bool) -> Regression:
         """For counts and for amounts with a long tail, the networks end in a softplus.
 
         That is an exponential for small answers, where effects multiply, and a straight line for
@@ -65,14 +65,14 @@ class Regression:
         return self
 
     @classmethod
-    def from_description(cls, fields: dict[str, Any]) -> "Regression":
+    def from_description(cls, fields: dict[str, Any]) -> Regression:
         return replace(cls(**fields), form=NumberFormat.from_description(fields["form"]))
 
     @property
     def summary(self) -> str:
         return f"a regression in {self.form.unit}" if self.form.unit else "a regression"
 
-    def with_threshold(self, threshold: float | None, positive: Any = None) -> "Regression":
+    def with_threshold(self, threshold: float | None, positive: Any = None) -> Regression:
         if threshold is not None or positive is not None:
             self.expect_two_classes()
         return self

@@ -25,7 +25,7 @@ class Tally:
         probabilities: np.ndarray,
         is_positive: np.ndarray,
         thresholds: Sequence[float] = EVERY_THRESHOLD,
-    ) -> "Tally":
+    ) -> Tally:
         flagged, found = (
             (len(each) - np.searchsorted(np.sort(each), thresholds)).tolist()
             for each in (probabilities, probabilities[is_positive])

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.sharding import Mesh
@@ -10,8 +10,6 @@ from jax.sharding import Mesh
 from handprop.core.network import Network
 from handprop.interface.checks import expect_count, is_traced
 from handprop.training.backend.threads import cores
-
-T = TypeVar("T")
 
 # Parameters × rows in one step. A CPU takes about 100 µs for this much, and a GPU is expected to
 # need as long for any step of a few dozen kernels, however small. That side is not measured.
@@ -93,7 +91,7 @@ def mesh_of(array: Any) -> Mesh | None:
     return getattr(getattr(array, "sharding", None), "mesh", None)
 
 
-def on_default_device(tree: T) -> T:
+def on_default_device[T](tree: T) -> T:
     device = default_device()
 
     def moved(leaf: Any) -> Any:

@@ -8,7 +8,7 @@ the plain backend.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
@@ -18,11 +18,9 @@ from handprop.core.network import Network
 from handprop.training.backend import products
 from handprop.training.backend.plain import Backend
 
-T = TypeVar("T")
-
 MOST_PARAMETERS = 75_000  # for one sample at a time
-# Parameters × batch: beyond this, a library's matrix products win. JAX 0.12's kernels are slower.
-MOST_BATCH_WORK = 200_000 if jax.__version_info__ < (0, 12) else 40_000
+# Parameters × batch: beyond this, a library's matrix products win.
+MOST_BATCH_WORK = 40_000
 LONGEST_SIDE = 512  # of any product, as each of its tiles takes time to compile
 
 OPTIONS = {
@@ -69,7 +67,7 @@ class OneKernel(Backend):
     def plain(self) -> Backend:
         return Backend(self.is_one_cpu)
 
-    def run_steps(self, loop: Callable[..., T], *args: Any) -> T:
+    def run_steps[T](self, loop: Callable[..., T], *args: Any) -> T:
         """Run `loop` as one kernel, or plainly if it holds something unsupported."""
         inner = jax.jit(loop)
         if not _is_supported(inner.trace(*args).jaxpr.jaxpr):
@@ -85,7 +83,7 @@ class OneKernel(Backend):
             outputs = jax.jit(kernel)(*args)
         return jax.lax.optimization_barrier(outputs)[0]  # or JAX would prune those unused outputs
 
-    def run_step(self, step: Callable[..., T], *args: Any) -> T:
+    def run_step[T](self, step: Callable[..., T], *args: Any) -> T:
         return products.inlined(step, *args) if self.has_batches else step(*args)
 
 

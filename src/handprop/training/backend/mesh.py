@@ -7,7 +7,7 @@ ensemble's members, split among them.
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,8 +17,6 @@ from handprop.training.backend import processes
 from handprop.training.backend.devices import mesh_of
 from handprop.training.backend.padding import padded_size, with_room
 from handprop.training.backend.plain import REPEATABLE, Backend
-
-T = TypeVar("T")
 
 SPLIT, WHOLE = PartitionSpec("devices"), PartitionSpec()
 
@@ -49,7 +47,7 @@ class _OnMesh(Backend):
     def unroll(self) -> int:
         return 1  # a step that is worth sharing is long
 
-    def put(self, tree: T) -> T:
+    def put[T](self, tree: T) -> T:
         def on_every_device(leaf: Any) -> Any:
             if isinstance(leaf, float) or mesh_of(leaf) == self.mesh:  # as the rows are, in parts
                 return leaf
@@ -77,12 +75,12 @@ class _OnMesh(Backend):
 class BatchesOnMesh(_OnMesh):
     """One network. Each device holds a part of the rows, and takes a part of each batch."""
 
-    def share_batch(self, batch: T) -> T:
+    def share_batch[T](self, batch: T) -> T:
         # Asked for the parts directly, XLA would first copy all the rows to every device.
         batch = jax.lax.with_sharding_constraint(batch, NamedSharding(self.mesh, WHOLE))
         return jax.lax.with_sharding_constraint(batch, NamedSharding(self.mesh, SPLIT))
 
-    def put_rows(self, columns: T, weights: Any) -> tuple[T, Any]:
+    def put_rows[T](self, columns: T, weights: Any) -> tuple[T, Any]:
         """This process's rows follow those of the processes before it."""
         rows, devices = len(jax.tree.leaves(columns)[0]), len(self.mesh.local_devices)
         size = -(-padded_size(int(self.gathered(rows).max())) // devices) * devices
@@ -99,7 +97,7 @@ class MembersOnMesh(_OnMesh):
     """An ensemble. Each device holds all the rows, and trains some of the members."""
 
 
-def _over_members(function: Callable[..., T], in_axes: Any, mesh: Mesh) -> Callable[..., T]:
+def _over_members[T](function: Callable[..., T], in_axes: Any, mesh: Mesh) -> Callable[..., T]:
     """Give each device some members of a vmapped function, to run at its own pace."""
 
     def by_axis(visit: Callable[..., Any], *trees: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,8 +10,6 @@ import numpy as np
 from handprop.training.backend.devices import on_default_device
 from handprop.training.backend.padding import on_device, padded_size
 from handprop.training.backend.threads import cores
-
-T = TypeVar("T")
 
 # On a CPU, vmap pays only for many tiny members. Others run one to a core, exactly as `fit` would.
 FEWEST_TO_VMAP, MOST_VMAPPED_WORK = 32, 400
@@ -34,7 +32,7 @@ class Backend:
         return jax.jit(function, compiler_options=None if self.is_one_cpu else REPEATABLE)
 
     @property
-    def plain(self) -> "Backend":
+    def plain(self) -> Backend:
         """This backend without anything experimental."""
         return self
 
@@ -45,21 +43,21 @@ class Backend:
         """Steps in one turn of the loop. On a GPU they share the kernels that count and record."""
         return 1 if self.is_one_cpu else 2
 
-    def run_steps(self, loop: Callable[..., T], *args: Any) -> T:
+    def run_steps[T](self, loop: Callable[..., T], *args: Any) -> T:
         return loop(*args)
 
-    def run_step(self, step: Callable[..., T], *args: Any) -> T:
+    def run_step[T](self, step: Callable[..., T], *args: Any) -> T:
         return step(*args)
 
-    def share_batch(self, batch: T) -> T:
+    def share_batch[T](self, batch: T) -> T:
         return batch
 
     # Where arrays lie
 
-    def put(self, tree: T) -> T:
+    def put[T](self, tree: T) -> T:
         return on_default_device(tree)
 
-    def put_rows(self, columns: T, weights: Any) -> tuple[T, Any]:
+    def put_rows[T](self, columns: T, weights: Any) -> tuple[T, Any]:
         """Arrays of rows, padded and in place. Also the weights of the rows as they now lie."""
         size = padded_size(len(jax.tree.leaves(columns)[0]))
         return jax.tree.map(lambda array: on_device(array, size), columns), weights

@@ -35,7 +35,7 @@ def failing_together(mesh: Any) -> Iterator[None]:
     is_shared = isinstance(mesh, Mesh) and mesh.is_multi_process
     try:
         yield
-    except (OtherProcessError, jax.errors.JaxRuntimeError):  # nobody is left to tell
+    except OtherProcessError, jax.errors.JaxRuntimeError:  # nobody is left to tell
         raise
     except Exception:
         if is_shared:

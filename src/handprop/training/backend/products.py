@@ -6,7 +6,7 @@ traced step is replayed with the transposes made beforehand. The arithmetic stay
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,11 @@ from jax import Array
 from jax.extend.core import Literal
 from jax.lax import optimization_barrier
 
-T = TypeVar("T")
-
 # XLA's limits (CanEmitTiledLlvmIrGemm): no side above LONGEST, and rows or columns within NARROW.
 LONGEST, NARROW = 128, 32
 
 
-def inlined(function: Callable[..., T], *args: Any) -> T:
+def inlined[T](function: Callable[..., T], *args: Any) -> T:
     """`function(*args)`, inside a jit."""
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     return jax.tree.unflatten(jax.tree.structure(shapes), _replay(traced, jax.tree.leaves(args)))

@@ -17,7 +17,7 @@ SCOPED_SETTINGS: tuple[Any, ...] = (
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def on_every_core(work: Callable[[Any], Any], items: Sequence[Any]) -> None:

@@ -78,6 +78,25 @@ def test_differing_units_are_inputs_and_are_never_dropped():
     assert heavy - light > 8
 
 
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_columns_decimal_comma_casts_doubt_on_anothers_point(separator, order, tmp_path):
+    model = fit({"size": X, "price": 2000 + 100 * NOISE, "y": X}).model
+    later = as_csv([["0,38", "1.999"][::order]], ["size", "price"][::order], delimiter=separator)
+    path = write(tmp_path / "later.csv", later)
+    with pytest.raises(ValueError, match=r"'0,38'.*'1.999'.*--decimal"):
+        model.predict(path)
+    assert model.predict(path, decimal="comma") == model.predict({"size": 0.38, "price": 1999})
+
+
+def test_the_order_of_one_columns_dates_casts_doubt_on_anothers():
+    days, lags = pd.date_range("2021-01-01", periods=N), {"sent": 50, "paid": 90}
+    dates = {name: np.roll(days.strftime("%m/%d/%Y"), lag) for name, lag in lags.items()}
+    model = fit(dates | {"x": X, "y": X}, time="none").model
+    with pytest.raises(ValueError, match=r"'25/03/2021'.*'04/05/2021'.*--dates"):
+        model.predict({"sent": "25/03/2021", "paid": "04/05/2021", "x": 0})
+
+
 def test_the_model_holds_its_reading():
     prices = [f"{int(x):,}" for x in np.exp(7.5 + X / 2)]
     model = fit({"price": prices, "z": NOISE.round(1).astype(str), "y": X}).model

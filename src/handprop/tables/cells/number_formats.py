@@ -15,7 +15,13 @@ from handprop.tables.cells.durations import (
     parse_worded_span,
     typed_spans,
 )
-from handprop.tables.cells.numbers import ADVICE, NumberFormat, is_plainly_multiplied, split_plain
+from handprop.tables.cells.numbers import (
+    ADVICE,
+    EUROPEAN_SEPARATORS,
+    NumberFormat,
+    is_plainly_multiplied,
+    split_plain,
+)
 from handprop.tables.cells.spelling import MULTIPLIERS, Written, is_same_unit, split_number
 from handprop.tables.cells.values import Conventions, settled
 from handprop.tables.read.arrays import TEXT, holds_typed_numbers, to_flags, to_floats
@@ -174,8 +180,7 @@ def decimal_votes(numbers: Iterable[Written]) -> Counter[str]:
 def _decimal_mark(cells: Cells, table_votes: TableVotes) -> str:
     if cells.text is None:
         return "."
-    # Semicolons are the separator of the countries that write a thousand as 1.000.
-    doubts_points = cells.separator in (";", "\t", "|")
+    doubts_points = cells.separator in EUROPEAN_SEPARATORS
     if not doubts_points and not pc.any(pc.match_substring(cells.text, ",")).as_py():
         return "."
     numbers = marked_numbers(cells, VOTERS)

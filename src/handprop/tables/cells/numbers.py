@@ -25,6 +25,8 @@ from handprop.tables.read.names import fold
 from handprop.tables.read.table import Cells
 
 ADVICE = "give --decimal comma or --decimal point"
+# The separators of the countries that write a thousand as 1.000.
+EUROPEAN_SEPARATORS = (";", "\t", "|")
 THOUSAND_OR_POINT = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
@@ -200,7 +202,8 @@ class _TextReader:
                 found.setdefault(False, code)
         for departs, code in found.items():
             conventions.witness(cells, first_row(codes, code), departs, ADVICE)
-        if self.decimal == "." and (cells.separator == ";" or conventions.has_departed(cells.name)):
+        is_european = cells.separator in EUROPEAN_SEPARATORS
+        if self.decimal == "." and (is_european or conventions.has_departed(cells.name)):
             is_ambiguous = to_flags(pc.match_substring_regex(text, THOUSAND_OR_POINT))
             if is_ambiguous.any():
                 conventions.witness(cells, int(is_ambiguous.argmax()), False, ADVICE)

@@ -30,6 +30,7 @@ class Conventions:
     missing: list[str] = field(default_factory=list)
     is_training: bool = False
     _shown: dict[tuple[str, bool], str] = field(default_factory=dict)
+    _departed: set[str] = field(default_factory=set)  # columns
 
     @classmethod
     def of(cls, settings: CellSettings, is_training: bool = False) -> Conventions:
@@ -53,19 +54,22 @@ class Conventions:
         return key in MISSING_VALUE or key in self.missing_words
 
     def has_departed(self, column: str) -> bool:
-        return (column, True) in self._shown
+        return column in self._departed
 
     def witness(self, cells: Cells, row: int, departs: bool, advice: str) -> None:
         """Record a cell that departs from the model's reading, or one that could be read two ways.
 
         Either is fine alone. Together they suggest that the second kind is being misread, and a
-        new vote would make one row's answer depend on another row. So that stops.
+        new vote would make one row's answer depend on another row. So that stops. A file has one
+        style, so all the columns that the same `advice` would settle count together.
         """
-        self._shown.setdefault((cells.name, departs), cells.cite(row))
-        if (cells.name, not departs) in self._shown:
+        if departs:
+            self._departed.add(cells.name)
+        self._shown.setdefault((advice, departs), cells.cite(row))
+        if (advice, not departs) in self._shown:
             raise ValueError(
-                f"{self._shown[cells.name, True]}, which is not written as in training, so it is"
-                f" unclear how to read {self._shown[cells.name, False]}. Mend the first cell, or"
+                f"{self._shown[advice, True]}, which is not written as in training, so it is"
+                f" unclear how to read {self._shown[advice, False]}. Mend the first cell, or"
                 f" {advice}"
             )
 

@@ -40,6 +40,7 @@ def test_the_script_trains_on_generated_data_and_sends_only_results_to_standard_
     accuracy = next(line for line in done.stdout.splitlines() if line.startswith("accuracy"))
     assert float(accuracy.split()[2].rstrip("%")) > 95
     assert "100%|" in done.stderr
+    assert "Warning:" not in done.stderr  # of Python's, such as for a leaked semaphore
     assert "--members 12" in done.stderr
     assert "Settings" not in done.stdout
     assert hp.load(tmp_path / "model.safetensors").target.classes == ["A", "B", "C"]

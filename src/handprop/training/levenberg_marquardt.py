@@ -57,7 +57,7 @@ class LevenbergMarquardt:
             raise ValueError(
                 "Levenberg-Marquardt solves for all parameters at once, and takes up to"
                 f" {MOST_PARAMETERS:,}. This network has {parameters:,} that learn: use a"
-                " smaller one, or hp.natural_gradient"
+                " smaller one, or the optimizer natural_gradient"
             )
         if net.dtype.itemsize < 4:
             raise ValueError(f"Levenberg-Marquardt needs float32 or float64, not {net.dtype}")
